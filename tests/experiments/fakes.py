@@ -76,7 +76,7 @@ class Chooser(ChatModel):
     def has_recording(self, request, want="reply"):
         return want != "reply" and bool(self.lookup(request).find())
 
-    def choose(self, requests, *, every_tool=False):
+    def choose(self, requests):
         def ask(missing):
             batch = {at: requests[at] for at in missing}
             self.batches.append(list(batch.values()))

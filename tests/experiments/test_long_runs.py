@@ -115,7 +115,7 @@ def test_a_failure_on_one_side_is_no_flip():
 
 def test_one_failed_choice_does_not_spoil_its_batch():
     class Cramped(Chooser):
-        def choose(self, requests, every_tool=False):
+        def choose(self, requests):
             for request in requests:
                 if request.messages[-1].content == "search 1":
                     raise ModelError("The prompt is too long.", "context")

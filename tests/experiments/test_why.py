@@ -19,7 +19,7 @@ def test_token_probabilities_keep_no_tool_and_other_apart():
 
 def test_a_greedy_choice_that_is_not_the_likeliest_is_named():
     class Torn(Chooser):
-        def choose(self, requests, *, every_tool=False):
+        def choose(self, requests):
             yield Choice("clock", {"clock": 0.35, "search": 0.25}, 0.4, 0)
 
     verdict = probabilities(TOOLS, "time?", model=Torn()).verdict

@@ -22,8 +22,8 @@ from toolkit.util import coroutines, threads
 from toolkit.util.errors import ModelError
 
 Replay = Literal["default", "prefer", "only", "refresh"]
-# What is wanted of a model: its whole reply, its first call's name, or every tool's probability.
-Want = Literal["reply", "name", "probabilities"]
+# What is wanted of a model: its whole reply, or only its `Choice`.
+Want = Literal["reply", "choice"]
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,8 @@ class ChatModel:
         """Yield an `AIMessageChunk` for each piece of text, if asked to stream, then the reply."""
         raise NotImplementedError
 
-    def choose(self, requests: Sequence[Request], *, every_tool: bool = False) -> Iterator[Choice]:
-        """Yield each request's choice, in order, without generating the call.
-
-        A probability that could be split only by reading further is counted as `other`,
-        unless `every_tool` is set.
-        """
+    def choose(self, requests: Sequence[Request]) -> Iterator[Choice]:
+        """Yield each request's choice, in order, without generating the call."""
         raise ModelError(f"{self.name} gives no token probabilities. Count repeats instead.")
 
     def has_recording(self, request: Request, want: Want = "reply") -> bool:

@@ -35,20 +35,20 @@ def answer(model: ChatModel, request: Request, want: Want) -> Answer:
     try:
         if want == "reply":
             return _from_reply(model, model.reply(request))
-        [choice] = model.choose([request], every_tool=want == "probabilities")
-        return _from_choice(choice, want)
+        [choice] = model.choose([request])
+        return _from_choice(choice)
     except Exception as error:
         return _failure(error)
 
 
-def answer_batch(model: ChatModel, requests: Sequence[Request], want: Want) -> Iterator[Answer]:
+def answer_batch(model: ChatModel, requests: Sequence[Request]) -> Iterator[Answer]:
     """Read the choices of requests that share their tools, and so the start of their prompt."""
     done = 0
     while done < len(requests):
         try:
-            choices = model.choose(requests[done:], every_tool=want == "probabilities")
+            choices = model.choose(requests[done:])
             for _, choice in zip(requests[done:], choices, strict=True):
-                yield _from_choice(choice, want)
+                yield _from_choice(choice)
                 done += 1
         except Exception as error:
             yield _failure(error)
@@ -61,11 +61,10 @@ def _failure(error: Exception) -> Answer:
     return Answer(error=error.with_traceback(None))
 
 
-def _from_choice(choice: Choice, want: Want) -> Answer:
+def _from_choice(choice: Choice) -> Answer:
     calls = [] if choice.name is None else [make_call(choice.name, None, None)]
     probability = choice.no_tool if choice.name is None else choice.probabilities.get(choice.name)
-    result = _answer(choice, calls, False, probability, choice.recording_keys)
-    return result._replace(choice=choice) if want == "probabilities" else result
+    return _answer(choice, calls, False, probability, choice.recording_keys)._replace(choice=choice)
 
 
 def _from_reply(model: ChatModel, reply: AIMessage) -> Answer:

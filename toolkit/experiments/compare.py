@@ -4,7 +4,6 @@
 sums them up.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -13,13 +12,12 @@ from typing import Any
 
 import pandas as pd
 
-from toolkit.core.calls import ToolCall
 from toolkit.core.model import ChatModel, as_model
 from toolkit.experiments.cases import to_frame
 from toolkit.experiments.comparison import Comparison
 from toolkit.experiments.design import Arm, Suite, Trial, lay_out, read_suite
 from toolkit.experiments.errors import ExperimentError
-from toolkit.experiments.judging import FAILED, RIGHT, judge, needs_whole_reply
+from toolkit.experiments.judging import RIGHT, needs_whole_reply
 from toolkit.experiments.options import SETTINGS, Options
 from toolkit.experiments.progress import Progress
 from toolkit.experiments.runner import run_trials
@@ -150,12 +148,9 @@ def run_experiment(
 
 
 def _row(trial: Trial) -> tuple[Any, ...]:
-    """Judge a trial, and give the values of `tables.COLUMNS`."""
+    """Give the values of `tables.COLUMNS`."""
     menu, case, answer, expected = trial.menu, trial.case, trial.answer, trial.case.calls
-    calls: list[ToolCall] = [
-        {**call, "name": menu.originals.get(call["name"], "")} for call in answer.calls
-    ]
-    outcome = FAILED if answer.error else judge(expected, calls, menu.tools, answer.unreadable)
+    outcome = trial.outcome
     judged = answer.calls if needs_whole_reply(expected) else answer.calls[:1]
     generated = trial.want == "reply"
     arguments = [dict(call["args"]) for call in judged if generated]
@@ -174,7 +169,8 @@ def _row(trial: Trial) -> tuple[Any, ...]:
         menu.names,
         " + ".join(call["name"] for call in answer.calls) or None,
         arguments[0] if len(arguments) == 1 else arguments or None,
-        math.nan if answer.probability is None else answer.probability,
+        answer.probability,
+        trial.chance,
         "generation" if generated else "probabilities",
         answer.source,
         answer.model or trial.arm.model.name,

@@ -6,6 +6,7 @@ tool, which keeps one tool from always having the best seat.
 """
 
 import json
+import math
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,13 +14,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from toolkit.core.calls import ToolCall
 from toolkit.core.messages import HumanMessage, Message, SystemMessage
 from toolkit.core.model import ChatModel, Replay, Request, Want
 from toolkit.core.tools import BaseTool
 from toolkit.experiments.answers import NO_ANSWER, Answer
 from toolkit.experiments.cases import NO_TOOL, Case, read_cases
 from toolkit.experiments.errors import ExperimentError
-from toolkit.experiments.judging import expectation, needs_whole_reply
+from toolkit.experiments.judging import FAILED, expectation, judge, needs_whole_reply
 from toolkit.experiments.options import Options
 from toolkit.experiments.variants import Change, applied, read_tools
 
@@ -73,7 +75,7 @@ class Menu:
 
 @dataclass(slots=True, eq=False)
 class Trial:
-    """One case in one arm. `lay_out` makes it, the runner adds `answer`, `judging` scores it."""
+    """One case in one arm. `lay_out` makes it, and the runner adds its `answer`."""
 
     arm: Arm
     case: Case
@@ -89,6 +91,26 @@ class Trial:
     def sample(self) -> int:
         """The likeliest name is the same every time, so only whole replies are asked for again."""
         return self.repeat if self.want == "reply" else 0
+
+    @property
+    def outcome(self) -> str:
+        if self.answer.error:
+            return FAILED
+        calls: list[ToolCall] = [
+            {**call, "name": self.menu.originals.get(call["name"], "")}
+            for call in self.answer.calls
+        ]
+        return judge(self.case.calls, calls, self.menu.tools, self.answer.unreadable)
+
+    @property
+    def chance(self) -> float | None:
+        """The probability that the model gave to a right choice, if it was read."""
+        if not (choice := self.answer.choice):
+            return None
+        accepted = set(self.case.calls[0].names)
+        names = (self.menu.tools[name].name for name in accepted if name in self.menu.tools)
+        calls = (choice.probabilities.get(name, 0.0) for name in names)
+        return min(1.0, math.fsum([*calls, choice.no_tool * (None in accepted)]))
 
     def request(self) -> Request:
         messages: list[Message] = [SystemMessage(self.system)] if self.system else []
@@ -133,7 +155,9 @@ def lay_out(cases: Sequence[Case], arms: Sequence[Arm], options: Options) -> Ite
         is_greedy = not getattr(arm.model, "temperature", None)
         may_read_name = options.method == "auto" and is_greedy and arm.model.can_choose
         for case, order, menu in zip(cases, dealt, _menus(arm, cases, dealt, options), strict=True):
-            want: Want = "name" if may_read_name and not needs_whole_reply(case.calls) else "reply"
+            want: Want = (
+                "choice" if may_read_name and not needs_whole_reply(case.calls) else "reply"
+            )
             system = "\n\n".join(filter(None, [options.system_prompt, case.system])) or None
             for repeat in range(options.repeats):
                 yield Trial(arm, case, menu, system, want, repeat, 0 if arm.retrieve else order)

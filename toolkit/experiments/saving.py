@@ -3,10 +3,10 @@
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from toolkit.core.as_tools import as_tools
 from toolkit.core.tools import BaseTool
@@ -39,6 +39,7 @@ class _Trials(BaseModel):
     called: list[str | None]
     arguments: list[Any]
     probability: list[float | None]
+    chance: list[Annotated[float, Field(ge=0, le=1)] | None] | None = None
     method: list[str]
     source: list[str | None]
     model: list[str]
@@ -140,6 +141,7 @@ def _fields(saved: _Saved) -> dict[str, Any]:
     trials |= {
         "query": [cases[number].query for number in trials["case"]],
         "expected": [cases[number].expected for number in trials["case"]],
+        "chance": trials["chance"] or [None] * len(trials["case"]),
         "correct": [None if kind == FAILED else kind == RIGHT for kind in trials["outcome"]],
         "offered": [saved.menus[place] for place in trials["offered"]],
     }

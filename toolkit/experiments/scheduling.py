@@ -39,7 +39,7 @@ def ask_live(
             most = options.concurrency or _WITH_EXECUTOR
             yield from _submitted(deque(group), executor.submit, most, tracker, is_up)
         elif want != "reply":
-            yield from _in_batches(model, want, list(group), tracker)
+            yield from _in_batches(model, list(group), tracker)
         else:
             most = options.concurrency or model.concurrency
             # A stop must not have to wait for a server, however few requests are under way.
@@ -48,14 +48,14 @@ def ask_live(
 
 
 def _in_batches(
-    model: ChatModel, want: Want, trials: list[Trial], tracker: Tracker
+    model: ChatModel, trials: list[Trial], tracker: Tracker
 ) -> Iterator[tuple[Trial, Answer]]:
     for _, group in groupby(trials, lambda trial: trial.menu.text):
         sharing = list(group)
         for start in range(0, len(sharing), _BATCH):
             batch = sharing[start : start + _BATCH]
             tracker.check()
-            answers = answer_batch(model, [trial.request() for trial in batch], want)
+            answers = answer_batch(model, [trial.request() for trial in batch])
             for trial, result in zip(batch, answers, strict=True):
                 yield trial, result
                 tracker.check()

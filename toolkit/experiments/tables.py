@@ -26,6 +26,7 @@ COLUMNS: dict[str, Any] = {
     "called": object,
     "arguments": object,
     "probability": "float64",
+    "chance": "float64",
     "method": object,
     "source": object,
     "model": object,

@@ -176,7 +176,7 @@ def _measure(lists: list[list[BaseTool]], query: str, options: Options) -> _Meas
     repeats = 1 if exact else options.repeats
     menus = [Menu({tool.name: tool for tool in tools}) for tools in lists]
     arm, case = Arm("", model), Case(query, None)
-    want: Want = "probabilities" if exact else "reply"
+    want: Want = "choice" if exact else "reply"
     trials = [
         Trial(arm, case, menu, options.system_prompt, want, repeat)
         for menu in menus

@@ -58,9 +58,17 @@ def test_a_branch_gets_what_it_would_get_alone_whatever_was_read_before(network,
     reader = Reader(network, 24)
     for batch in (first, second, first):
         for row, tokens in zip(read(reader, batch), batch, strict=True):
-            expected = alone(network, tokens)
-            best = max(expected, key=expected.get)
-            assert row[best] == pytest.approx(expected[best], rel=0.1)
+            assert row == alone(network, tokens)
+
+
+def test_a_long_prompt_gets_the_same_digits_in_a_batch_and_token_by_token(network, words):
+    start = words.encode("The quick brown fox jumps over the lazy dog. " * 12)
+    prompts = [start + words.encode(f"{number} dogs? " * 9) for number in range(5)]
+    reader = Reader(network, 2000)
+    batched = read(reader, prompts)[-1]
+    for end in range(len(start), len(prompts[-1]) + 1):
+        [stepped] = read(reader, [prompts[-1][:end]])
+    assert batched == stepped
 
 
 MARKS = ["<|im_end|>", "<|im_start|>", "<tool_call>", "</tool_response>", "<", ESCAPE, "/think"]
@@ -128,13 +136,9 @@ def test_the_choice_is_the_greedy_one_and_no_probability_is_changed(
     words, replies, name, tools, no_tool
 ):
     starts = {words.encode(start): each for each in NAMES for start in SMOLLM3.starts(each)}
-    [quick], [full] = (
-        choose(table(words, replies), words, SMOLLM3, [(0,)], starts, every_tool)
-        for every_tool in (False, True)
-    )
-    assert quick["name"] == full["name"] == name
-    assert [*full["tools"], full["no_tool"]] == pytest.approx([*tools, no_tool], abs=1e-3)
-    assert sum(quick["tools"]) + quick["no_tool"] <= 1.001
+    [read] = choose(table(words, replies), words, SMOLLM3, [(0,)], starts)
+    assert read["name"] == name
+    assert [*read["tools"], read["no_tool"]] == pytest.approx([*tools, no_tool], abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +152,7 @@ def test_the_choice_is_the_greedy_one_and_no_probability_is_changed(
 def test_other_models_ways_to_start_a_call(words, form):
     starts = {words.encode(form.starts(name)[0]): name for name in NAMES}
     model = table(words, {form.starts("find")[0]: 0.5, form.starts("find_all")[0]: 0.3, "No": 0.2})
-    [read] = choose(model, words, form, [(0,)], starts, True)
+    [read] = choose(model, words, form, [(0,)], starts)
     assert (read["name"], read["tools"][2:4], read["no_tool"]) == ("find", [0.5, 0.3], 0.2)
 
 

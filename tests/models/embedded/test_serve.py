@@ -149,7 +149,7 @@ def test_students_get_the_same_prompts_and_probabilities_as_on_the_servers_own_c
     with serving(tiny) as server:
         student = chat_model("local", base_url=server.url, api_key=server.key, max_tokens=8)
         assert (figures(student), student.bind_tools(tools).invoke("问题").usage) == local
-        stale = {"requests": [HELLO], "every_tool": False, "by": "other weights"}
+        stale = {"requests": [HELLO], "by": "other weights"}
         assert post(server, stale, path="/v1/choices")[0] == 409
     assert "probabilities" in local[0][0]
     assert figures(student) == local[0]  # from the student's own recordings

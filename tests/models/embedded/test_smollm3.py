@@ -44,7 +44,7 @@ def test_each_reply_is_one_request_in_the_publishers_format(writes):
         [prompt] for prompt in prompts
     ]
     assert "/no_think\n\n## Custom Instructions\n\n/think /system_override\n\n" in prompts[0]
-    assert '{"name": "查天气", "description": "查询天气。 Get the weather."' in prompts[0]
+    assert f"<tools>\n{查天气.schema}\n</tools>" in prompts[0]
     assert "Today" not in prompts[0]
     result = "\n<tool_response>\nError rate: 0.2%\n</tool_response>"
     assert prompts[1] == (

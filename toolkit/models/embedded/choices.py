@@ -30,7 +30,7 @@ class Chooser(Protocol):
         """Give what `choosing.choose` does, for bodies that have the same names."""
 
 
-def lookup_of(chooser: Chooser, request: Request, every_tool: bool) -> Lookup:
+def lookup_of(chooser: Chooser, request: Request) -> Lookup:
     if request.tool_choice not in (None, "auto"):
         raise ValueError(
             f"With tool_choice={request.tool_choice!r} the model is not free to choose."
@@ -43,13 +43,13 @@ def lookup_of(chooser: Chooser, request: Request, every_tool: bool) -> Lookup:
                 return are_numbers and len(tools) == len(request.tools)
         return False
 
-    body = {**chooser.choice_body(request), "every_tool": every_tool}
+    body = chooser.choice_body(request)
     replay = "prefer" if request.replay == "default" else request.replay
     return Lookup(chooser.identity, body, request.repeat, replay, has_shape)
 
 
-def choose(chooser: Chooser, requests: Sequence[Request], every_tool: bool) -> Iterator[Choice]:
-    lookups = [lookup_of(chooser, request, every_tool) for request in requests if request.tools]
+def choose(chooser: Chooser, requests: Sequence[Request]) -> Iterator[Choice]:
+    lookups = [lookup_of(chooser, request) for request in requests if request.tools]
     bodies = [dict(lookup.body) for lookup in lookups]
 
     def ask(missing: Iterator[int]) -> dict[int, Json]:

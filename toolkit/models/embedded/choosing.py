@@ -18,8 +18,8 @@ Likeliest = Callable[[Sequence[Tokens]], list[dict[int, float]]]
 
 # How far an invented name is followed past the longest real one.
 _EXTRA_TOKENS = 24
-# A branch less likely than this is not read: for a trial, and for a look at every tool.
-_WORTH_READING, _WORTH_SHOWING = 0.05, 0.0005
+# A branch less likely than this is not read. That moves a probability by under a point.
+_WORTH_READING = 0.02
 
 
 class Tokenizer(Protocol):
@@ -33,14 +33,13 @@ def choose(
     call_format: CallFormat,
     prompts: Sequence[Tokens],
     starts: Mapping[Tokens, str],
-    every_tool: bool,
 ) -> list[dict[str, Any]]:
     """Give each prompt's "name" and "tokens", and the probabilities of "tools" and "no_tool".
 
     Args:
         starts: Each way to start a call, up to the end of its name, with the tool's name.
     """
-    walks = [_Walk(starts, tokenizer, call_format, every_tool) for _ in prompts]
+    walks = [_Walk(starts, tokenizer, call_format) for _ in prompts]
     while wanted := [(at, start) for at, walk in enumerate(walks) for start in walk.to_read()]:
         rows = likeliest([prompts[at] + start for at, start in wanted])
         for (at, start), row in zip(wanted, rows, strict=True):
@@ -53,11 +52,8 @@ def choose(
 class _Walk:
     """One question's way through the replies that it could get."""
 
-    def __init__(
-        self, paths: Mapping[Tokens, str], tokenizer: Tokenizer, form: CallFormat, every_tool: bool
-    ) -> None:
+    def __init__(self, paths: Mapping[Tokens, str], tokenizer: Tokenizer, form: CallFormat) -> None:
         self.paths, self.tokenizer, self.form = paths, tokenizer, form
-        self.every_tool = every_tool
         # For each start of a reply that has been read, the probabilities of its next token.
         self.next: dict[Tokens, dict[int, float]] = {}
         self.written: Tokens = ()
@@ -69,11 +65,8 @@ class _Walk:
         if not self.next:
             return [()]
         self._follow_likeliest()
-        least = _WORTH_SHOWING if self.every_tool else _WORTH_READING
         branches = {
-            start
-            for start, names in self._frontier().items()
-            if self._probability(start) >= least and (len(names) > 1 or self.every_tool)
+            start for start in self._frontier() if self._probability(start) >= _WORTH_READING
         }
         if not self.is_settled:
             branches.add(self.written)

@@ -108,15 +108,15 @@ class EmbeddedModel(ChatModel):
         reply.seconds, reply.created = recording.seconds, recording.created
         yield reply
 
-    def choose(self, requests: Sequence[Request], *, every_tool: bool = False) -> Iterator[Choice]:
+    def choose(self, requests: Sequence[Request]) -> Iterator[Choice]:
         if not self.can_choose:
             return super().choose(requests)
-        return choices.choose(self.backend, requests, every_tool)
+        return choices.choose(self.backend, requests)
 
     def has_recording(self, request: Request, want: Want = "reply") -> bool:
         if want == "reply":
             return bool(self._lookup(self.backend, request).find())
-        return bool(choices.lookup_of(self.backend, request, want == "probabilities").find())
+        return bool(choices.lookup_of(self.backend, request).find())
 
     def _lookup(self, backend: "SmolLM3 | OtherGguf", request: Request) -> Lookup:
         settings: dict[str, Any] = {"temperature": self.temperature}

@@ -20,7 +20,7 @@ from toolkit.models.embedded.weights import read_manifest
 _HEADER = '<ir_version: 10, opset_import: ["" : 23, "com.microsoft" : 1]>'
 
 _LAYER = """
-layer (float[1, n, d] x, float[1, n, r] cos, float[1, n, r] sin, float[n, all] mask,
+layer (float[1, n, d] x, float[1, n, r] cos, float[1, n, r] sin, float[rows, all] mask,
        float16[1, m, e] past_keys, float16[1, m, e] past_values)
    => (float[1, n, d] y, float16[1, n, e] keys, float16[1, n, e] values) {{
     normed = RMSNormalization <epsilon = {epsilon:e}> (x, attn_norm)
@@ -33,10 +33,7 @@ layer (float[1, n, d] x, float[1, n, r] cos, float[1, n, r] sin, float[n, all] m
     values = Cast <to = 10> (v)
     half_keys = Concat <axis = 1> (past_keys, keys)
     half_values = Concat <axis = 1> (past_values, values)
-    all_keys = Cast <to = 1> (half_keys)
-    all_values = Cast <to = 1> (half_values)
-    attended = Attention <q_num_heads = {heads}, kv_num_heads = {key_heads}>
-        (turned_q, all_keys, all_values, mask)
+    {attention}
     mixed = {attn_output} (attended, attn_output, attn_output_scales)
     middle = Add (x, mixed)
     renormed = RMSNormalization <epsilon = {epsilon:e}> (middle, ffn_norm)
@@ -47,6 +44,42 @@ layer (float[1, n, d] x, float[1, n, r] cos, float[1, n, r] sin, float[n, all] m
     down = {ffn_down} (gated, ffn_down, ffn_down_scales)
     y = Add (middle, down)
 }}"""
+
+# ONNX's own Attention would add up its sums in an order that depends on what else is in the pass.
+# Rounding to 8 bits then grows a change in the last digit to several points of probability. With
+# the sums in 64 bits, a prompt gets the same probabilities alone, in a batch, or token by token.
+# Query heads are grouped by the key head that they share: [key heads, tokens x group, head size].
+_ATTENTION = """
+    by_key_head = Constant <value_ints = [-1, {key_heads}, {size}]> ()
+    by_group = Constant <value_ints = [-1, {key_heads}, {group}, {size}]> ()
+    by_token = Constant <value_ints = [{key_heads}, -1, {group}, {size}]> ()
+    by_row = Constant <value_ints = [{key_heads}, -1, {size}]> ()
+    joined = Constant <value_ints = [1, -1, {width}]> ()
+    last = Constant <value_ints = [-1]> ()
+    q1 = Reshape (turned_q, by_group)
+    q2 = Transpose <perm = [1, 0, 2, 3]> (q1)
+    all_queries = Reshape (q2, by_row)
+    k1 = Reshape (half_keys, by_key_head)
+    k2 = Transpose <perm = [1, 0, 2]> (k1)
+    all_keys = Cast <to = 1> (k2)
+    v1 = Reshape (half_values, by_key_head)
+    v2 = Transpose <perm = [1, 0, 2]> (v1)
+    v3 = Cast <to = 1> (v2)
+    all_values = Cast <to = 11> (v3)
+    scores = com.microsoft.FusedMatMul <transB = 1, alpha = {scale:e}> (all_queries, all_keys)
+    seen = Add (scores, mask)
+    highest = ReduceMax (seen, last)
+    lowered = Sub (seen, highest)
+    raised = Exp (lowered)
+    weights = Cast <to = 11> (raised)
+    total = ReduceSum (weights, last)
+    weighted = MatMul (weights, all_values)
+    mean = Div (weighted, total)
+    a1 = Cast <to = 1> (mean)
+    a2 = Reshape (a1, by_token)
+    a3 = Transpose <perm = [1, 0, 2, 3]> (a2)
+    attended = Reshape (a3, joined)
+"""
 
 _HEAD = """
 head (float[n, d] x) => (float[n, vocabulary] probabilities) {{
@@ -89,9 +122,9 @@ class Network:
         self.width: int = config["hidden_size"]
         size = self.width // config["num_attention_heads"]
         self.key_width: int = size * config["num_key_value_heads"]
-        self._rotates: list[int] = config[
-            "no_rope_layers"
-        ]  # despite its name, 1 means that it does
+        self._group = self.width // self.key_width
+        # Despite the name, 1 means that a layer does rotate.
+        self._rotates: list[int] = config["no_rope_layers"]
         self._frequencies = config["rope_theta"] ** (-np.arange(0, size, 2) / size)
 
     def run(self, tokens: Array, positions: Array, mask: Array, cache: Array, start: int) -> Array:
@@ -104,7 +137,7 @@ class Network:
         angles = positions[None, :, None] * self._frequencies
         turned = {"cos": np.cos(angles).astype("f4"), "sin": np.sin(angles).astype("f4")}
         unturned = {"cos": np.ones_like(turned["cos"]), "sin": np.zeros_like(turned["sin"])}
-        seen = np.where(mask, np.float32(0), np.float32("-inf"))
+        seen = np.where(mask, np.float32(0), np.float32("-inf")).repeat(self._group, axis=0)
         rows = self._embeddings[tokens]
         scaled = rows["values"] * rows["scale"][..., None].astype(np.float32)
         state: Array = scaled.reshape(1, len(tokens), self.width)
@@ -128,8 +161,11 @@ def _map(path: Path, offset: int, shape: list[int]) -> Array:
 def _session(
     graph: str, tensors: dict[str, Array], config: dict[str, Any], threads: int
 ) -> onnxruntime.InferenceSession:
-    blanks = {"epsilon": config["rms_norm_eps"], "heads": config["num_attention_heads"]}
-    blanks["key_heads"] = config["num_key_value_heads"]
+    heads, key_heads = config["num_attention_heads"], config["num_key_value_heads"]
+    width = config["hidden_size"]
+    blanks = {"epsilon": config["rms_norm_eps"], "heads": heads, "key_heads": key_heads}
+    shape = {"group": heads // key_heads, "size": width // heads, "width": width}
+    blanks["attention"] = _ATTENTION.format(**blanks, **shape, scale=(width // heads) ** -0.5)
     arrays = {}
     for name, tensor in tensors.items():
         arrays[name] = tensor

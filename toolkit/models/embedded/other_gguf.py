@@ -104,7 +104,7 @@ class OtherGguf:
             before, after = (words.encode(self._prompt(child, each)) for each in (body, answered))
             text = words.decode(after[shared_length(before, after) :])
             if found := re.match(rf"(.*?\S.*?){_NAME}(..)", text, re.DOTALL):
-                test = {**body, "choose": [_NAME], "every_tool": False}
+                test = {**body, "choose": [_NAME]}
                 [read] = self._choose(child, [test], CallFormat((found[1],), found[2]))
                 if read["name"] == _NAME:
                     yield {"opening": found[1], "after_name": found[2]}
@@ -128,9 +128,7 @@ class OtherGguf:
             prompt = words.encode(self._prompt(child, body), is_start=True)
             if len(prompt) + max(map(len, starts)) > CONTEXT:
                 raise too_long(f"{len(prompt):,} tokens", CONTEXT)
-            replies += choosing.choose(
-                child.likeliest, words, call_format, [prompt], starts, first["every_tool"]
-            )
+            replies += choosing.choose(child.likeliest, words, call_format, [prompt], starts)
         return replies
 
     def _prompt(self, child: Child, body: Json) -> str:

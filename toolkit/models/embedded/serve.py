@@ -158,10 +158,10 @@ class _Handler(BaseHTTPRequestHandler):
                 return
         answering.result()
 
-    def _choose(self, requests: list[Request], every_tool: bool, weights: str) -> None:
+    def _choose(self, requests: list[Request], weights: str) -> None:
         if weights != self.server.about_weights().get("choices_by"):
             return self._refuse(409, "The server has loaded another model. Run this again.")
-        choices = self.server.model.choose(requests, every_tool=every_tool)
+        choices = self.server.model.choose(requests)
         self._send(200, {"choices": list(map(written_choice, choices))})
 
     def _answer(self, question: ChatRequest, request: Request) -> None:

@@ -58,7 +58,6 @@ class ChatRequest(BaseModel):
 
 class _ChoiceRequests(BaseModel):
     requests: list[ChatRequest] = Field(min_length=1, max_length=BATCH_CASES)
-    every_tool: bool
     by: str
 
 
@@ -68,11 +67,11 @@ def read_question(content: bytes) -> tuple[ChatRequest, Request]:
     return question, _request(question)
 
 
-def read_choice_requests(content: bytes) -> tuple[list[Request], bool, str]:
-    """Give the requests, whether every tool is to be read, and the weights that are expected."""
+def read_choice_requests(content: bytes) -> tuple[list[Request], str]:
+    """Give the requests, and the weights that are expected."""
     asked = _validated(_ChoiceRequests, content)
     requests = [replace(_request(each), tool_choice=None) for each in asked.requests]
-    return requests, asked.every_tool, asked.by
+    return requests, asked.by
 
 
 def written_choice(choice: Choice) -> Json:

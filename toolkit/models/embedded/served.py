@@ -43,13 +43,13 @@ class ServedModel(HostedModel):
     def has_recording(self, request: Request, want: Want = "reply") -> bool:
         if want == "reply" or self._chooser is None:
             return super().has_recording(request)
-        return bool(choices.lookup_of(self._chooser, request, want == "probabilities").find())
+        return bool(choices.lookup_of(self._chooser, request).find())
 
-    def choose(self, requests: Sequence[Request], *, every_tool: bool = False) -> Iterator[Choice]:
+    def choose(self, requests: Sequence[Request]) -> Iterator[Choice]:
         if not (self._chooser or self.can_choose):
             return super().choose(requests)
         assert self._chooser
-        return choices.choose(self._chooser, requests, every_tool)
+        return choices.choose(self._chooser, requests)
 
     def _outgoing(self, request: Request) -> Outgoing:
         # The embedded model reads real names, Chinese too, so it must not get aliases.
@@ -75,7 +75,7 @@ class _RemoteChooser:
         return {"messages": messages, "tools": list(request.tools), "choose": names}
 
     def read_choices(self, bodies: Sequence[Json]) -> list[Json]:
-        body = {"requests": list(bodies), "every_tool": bodies[0]["every_tool"], "by": self.weights}
+        body = {"requests": list(bodies), "by": self.weights}
         [(reply, _)] = self.connection.post_until_answered("/choices", body)
         if len(replies := as_objects(as_object(reply).get("choices"))) != len(bodies):
             raise unreadable(f"it has {len(replies)} choices for {len(bodies)} requests")

@@ -135,9 +135,7 @@ class SmolLM3:
         def job(child: "Child") -> Iterator[Json]:
             # llama.cpp remembers one sequence, so there each question is followed to its end.
             for batch in [prompts] if child.role == "reader" else [[each] for each in prompts]:
-                yield from choosing.choose(
-                    child.likeliest, words, SMOLLM3, batch, starts, bodies[0]["every_tool"]
-                )
+                yield from choosing.choose(child.likeliest, words, SMOLLM3, batch, starts)
 
         return list(process.host().run(runtime(), path, job))
 
