@@ -64,7 +64,7 @@ def main():
     parser.add_argument(
         "parts",
         nargs="*",
-        default=["multiple", "irrelevance", "metatool", "shop", "office", "campus_zh"],
+        default=["multiple", "irrelevance", "metatool", "hotel", "shop", "office", "campus_zh"],
     )
     arguments = parser.parse_args()
     for part in arguments.parts:

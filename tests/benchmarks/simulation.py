@@ -4,8 +4,10 @@ python -m tests.benchmarks.simulation
 """
 
 import numpy as np
+from scipy import stats
 
-from toolkit.experiments.statistics import ALPHA, holm, paired_difference, wilson
+from toolkit.experiments.decisions import decide
+from toolkit.experiments.statistics import ALPHA, chance_difference, holm, paired_difference, wilson
 
 RUNS = 4000
 
@@ -70,7 +72,46 @@ def any_false_alarm(cases, variants, runs=RUNS):
     return alarms / runs
 
 
+# Differences in chance whose true mean is zero.
+CHANCE_WORLDS = {
+    "normal": lambda random, size: random.normal(0, 0.25, size).clip(-1, 1),
+    "exponential": lambda random, size: (random.exponential(size=size) - 1) * 0.12,
+    "rare large loss": lambda random, size: np.where(random.random(size) < 0.1, -0.9, 0.1),
+    "all or nothing": lambda random, size: random.choice([-1.0, 1.0], size),
+    "hard cases swap": lambda random, size: np.subtract(*random.beta(0.35, 0.15, (2, *size))),
+}
+
+
+def is_called_different(changes):
+    return decide(chance_difference(changes)) in ("better", "worse")
+
+
+def false_by_chance(world, cases, runs=RUNS):
+    """Give how often our test, and the plain t-test, call equal variants different."""
+    samples = CHANCE_WORLDS[world](np.random.default_rng(0), (runs, cases))
+    errors = samples.std(axis=1, ddof=1) / cases**0.5
+    plain = abs(samples.mean(axis=1)) > stats.t.ppf(0.975, cases - 1) * errors
+    return np.mean([is_called_different(sample) for sample in samples]), plain.mean()
+
+
+def worst_two_point_world(cases, steps=100):
+    """Give the exact rate of false verdicts in the worst world of just one gain and one loss."""
+    worst, losers = 0, np.arange(cases + 1)
+    for gain in np.linspace(1 / steps, 1, steps):
+        for loss in (0.25, 0.5, 1):
+            odds = stats.binom.pmf(losers, cases, gain / (gain + loss))
+            samples = {k: [-loss] * k + [gain] * (cases - k) for k in losers[odds > 1e-6]}
+            worst = max(worst, sum(odds[k] for k in samples if is_called_different(samples[k])))
+    return worst
+
+
 def main():
+    for cases in (12, 20, 50, 200):
+        ours, plain = np.max([false_by_chance(world, cases) for world in CHANCE_WORLDS], axis=0)
+        print(
+            f"By chance, {cases} cases: called different in {ours:.1%} at most (plain t-test "
+            f"{plain:.1%}); worst two-point world {worst_two_point_world(cases):.1%}"
+        )
     print("world     repeats cases  called different  difference covered  accuracy covered")
     for world in WORLDS:
         for repeats in (1, 5):

@@ -27,7 +27,9 @@ def test_summary_flips_and_verdict():
     assert clear["p_value"] == pytest.approx(2 / 2**10)
     assert 0 < clear["diff_low"] < clear["diff"] == pytest.approx(1 / 3)
     assert pd.isna(vague["diff"])
-    assert result.verdict.startswith("'clear' is better than 'vague' by 33 points (95% interval +")
+    assert result.verdict.startswith(
+        "'clear' is better than 'vague' by 33 points of accuracy (95% interval +"
+    )
     assert (result.baseline, result.best) == ("vague", "clear")
     assert result.flips["case"].tolist() == list(range(0, 30, 3))
     assert result.flips.iloc[0].tolist()[-3:] == ["search", "weather", "fixed"]

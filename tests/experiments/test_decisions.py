@@ -29,16 +29,16 @@ def marked(**marks):
         ("10" * 10, "11" * 10, "better", "new", "'new' is better"),
         ("11" * 10, "10" * 10, "worse", "old", "'new' is worse"),
         ("10" * 50, "10" * 50, "same", "old", "every variant is within"),
-        ("1100", "1110", "unsure", "new", "too few cases"),
+        ("1100", "1110", "unsure", "old", "too few cases"),
         # A failure that could change nothing, and failures that both sides share.
         ("10" * 20, "x" + "1" * 39, "better", "new", "'new' is better"),
         ("x" * 9 + "10" * 50, "x" * 9 + "10" * 50, "same", "old", "every variant is within"),
         # Few failures, just where the baseline is right: they may hide as many losses as gains.
         ("0" * 7 + "1" * 93, "1" * 93 + "x" * 7, "unsure", "old", "7 of 100 requests failed"),
         ("1110" * 4, "11" + "x" * 14, "unsure", "old", "14 of 16 requests failed under 'new'"),
-        ("11" + "x" * 14, "1110" * 4, "unsure", "new", "14 of 16 requests failed under 'old'"),
+        ("11" + "x" * 14, "1110" * 4, "unsure", "old", "14 of 16 requests failed under 'old'"),
         ("x1" * 80, "x1" * 80, "unsure", "old", "'new' cannot be compared with 'old'"),
-        ("xx", "10", "unsure", "new", "No case was answered"),
+        ("xx", "10", "unsure", "old", "No case was answered"),
     ],
 )
 def test_every_reading_follows_the_decision(old, new, decision, best, said):
@@ -71,7 +71,7 @@ def test_no_decision_depends_on_the_missing_answers(random, failing):
     result = marked(old=old, new=seen)
     decision = result.summary.loc["new", "decision"]
     assert decision in ("unsure", marked(old=old, new=new).summary.loc["new", "decision"])
-    assert result.best == {"better": "new", "worse": "old"}.get(decision, result.best)
+    assert result.best == ("new" if decision == "better" else "old")
 
 
 @given(st.floats(0, 1, exclude_min=True, exclude_max=True))

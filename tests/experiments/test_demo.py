@@ -14,13 +14,13 @@ def test_the_demo_is_live_each_time_and_overwrites_nothing(tmp_path, monkeypatch
     with serving() as server:
         demo(server.model)
         demo(server.model)
-    assert len(server.queries) == 2 * (1 + 32)
+    assert len(server.queries) == 2 * (1 + 56)
     assert (tmp_path / "toolkit-demo.png").read_bytes() == b"mine"
     assert (tmp_path / "toolkit-demo-3.png").read_bytes().startswith(b"\x89PNG")
     assert os.environ["TOOLKIT_REPLAY"] == "only"
     shown = capsys.readouterr()
     assert all(text in shown.out for text in ("Human Message", "ci_low", "toolkit-demo-2.png"))
-    assert "32 of 32 requests" in shown.err
+    assert "56 of 56 requests" in shown.err
 
 
 @pytest.mark.live

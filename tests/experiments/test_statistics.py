@@ -110,4 +110,4 @@ def test_several_variants_are_corrected():
     assert "after correction" in result.verdict
     assert "too few cases to tell" in result.verdict
     mixed = verdict(old="10" * 10, up="1" * 20, down="0" * 20, same="10" * 10).verdict
-    assert mixed.endswith("; worse: 'down'; no clear difference: 'same'.")
+    assert "; worse: 'down'; no clear difference: 'same'. " in mixed

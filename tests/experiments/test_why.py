@@ -12,7 +12,7 @@ def test_token_probabilities_keep_no_tool_and_other_apart():
     found = probabilities(TOOLS, "clock please", model=Chooser())
     expected = {"weather": 0, "search": 0, "clock": 0.7, "(no tool)": 0.2, "(other)": 0.1}
     assert found.shares.to_dict() == expected
-    assert found.verdict == "The likeliest choice is clock (70%), then (no tool) (20%)."
+    assert found.verdict == "The model chooses clock (70%). Next is no tool (20%)."
     assert found.method == "From the token probabilities of chooser."
     assert probabilities(TOOLS, "clock please", model=Chooser()).method.endswith("(replayed).")
 
@@ -23,7 +23,7 @@ def test_a_greedy_choice_that_is_not_the_likeliest_is_named():
             yield Choice("clock", {"clock": 0.35, "search": 0.25}, 0.4, 0)
 
     verdict = probabilities(TOOLS, "time?", model=Torn()).verdict
-    assert "is (no tool) (40%), then clock (35%). But the model chooses clock:" in verdict
+    assert verdict.startswith("The model chooses clock (35%), although no tool (40%) is likelier")
 
 
 def test_other_models_are_counted_and_say_so():
@@ -54,7 +54,7 @@ def test_the_sentence_that_matters_is_found(model):
     found = sentence_effects(tools, "weather now", "weather", model=model())
     assert found.share == 0
     assert (found.table["effect"] < 0).tolist() == [False, True, False]
-    assert found.verdict.startswith("weather rises from 0% to")
+    assert found.verdict.startswith("The probability of weather rises from 0% to")
     assert "It does things." in found.verdict
 
 

@@ -12,7 +12,7 @@ from tests.notebook.test_views import HOSTILE, Page, long_run
 from toolkit import AIMessage, Comparison, ModelError, Run, evaluate, sweep_position, tool
 from toolkit.core.as_tools import from_definition
 from toolkit.core.messages import Exchange
-from toolkit.notebook.views.scores import winner_code
+from toolkit.notebook.views.scores import variant_code
 from toolkit.notebook.widgets.form import Form, ToolBrowser
 from toolkit.notebook.widgets.lab import Lab
 from toolkit.notebook.widgets.stepper import Stepper
@@ -134,9 +134,9 @@ def test_the_lab_keeps_every_attempt_and_gives_the_best_as_code(result):
     assert lab.editor.inputs["get_time"].value == 'The "time".\n\\'
     press(lab.run_button)
     assert "same as try 1" in lab.status.value
-    assert winner_code(lab.result) in Page(lab.winner.value).text
+    assert variant_code(lab.result, "try 1") in Page(lab.code.value).text
     variables = {"tools": result.tools}
-    exec(winner_code(lab.result), variables)
+    exec(variant_code(lab.result, "try 1"), variables)
     assert [t.schema for t in variables["tools"]] == [
         t.schema for t in lab.result.tools_of("try 1")
     ]
@@ -203,7 +203,7 @@ def test_an_attempt_that_mostly_fails_is_not_the_best(shell, result):
     lab.editor.inputs["get_time"].value = "The time."
     press(lab.run_button)
     assert lab.result.summary.loc["try 1", "accuracy"] == 1
-    assert "Best so far: current" in Page(lab.winner.value).text
+    assert "Best so far: current" in Page(lab.code.value).text
     assert "unsure" in Page(lab.scores.value).text
 
 
@@ -227,7 +227,7 @@ def test_the_lab_edits_and_copies_a_variant_with_other_tools(result):
     lab.editor.inputs["get_time"].value = "The time."
     press(lab.run_button)
     variables = {"result": result}
-    exec(winner_code(lab.result), variables)
+    exec(variant_code(lab.result, "try 1"), variables)
     assert [each.description for each in variables["tools"]] == ["The time.", clock.description]
 
 

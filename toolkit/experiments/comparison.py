@@ -12,11 +12,11 @@ from toolkit.core.model import ChatModel, as_model
 from toolkit.core.support.display import Displayable
 from toolkit.core.tools import BaseTool
 from toolkit.experiments import quoting, tables
+from toolkit.experiments.decisions import Evidence
 from toolkit.experiments.errors import ExperimentError, suggest
 from toolkit.experiments.rounding import rounded
-from toolkit.experiments.statistics import Difference
 from toolkit.experiments.variants import Change, added, applied, read_tools
-from toolkit.experiments.verdict import best, decide, unjudged, verdict
+from toolkit.experiments.verdict import verdict
 from toolkit.util.text import plural
 
 if TYPE_CHECKING:
@@ -60,8 +60,10 @@ class Comparison(Displayable):
 
     @property
     def best(self) -> str:
-        """The label with the most right answers. Its `decision` says if that is more than luck."""
-        return best(self.trials, self.summary)
+        """The variant that is "better" by the most, or the baseline if none is."""
+        gaps, decisions = self.evidence.gaps, self.evidence.decisions
+        better = [label for label in gaps if decisions[label] == "better"]
+        return max(better, key=lambda label: gaps[label].estimate, default=self.baseline)
 
     @property
     def model(self) -> ChatModel | None:
@@ -73,28 +75,40 @@ class Comparison(Displayable):
         return ", ".join(dict.fromkeys(self.model_names.values()))
 
     @cached_property
+    def evidence(self) -> Evidence:
+        # Two files can have one name, so the ids that answered count too.
+        answered = self.trials.loc[self.trials["chance"].notna(), "model"]
+        one_model = len(set(self.model_names.values())) == answered.nunique() == 1
+        return Evidence.of(self.trials, list(self.variants), one_model)
+
+    @property
+    def measure(self) -> str:
+        """What decides: "chance" where one model gave token probabilities, or else "accuracy"."""
+        return self.evidence.measure
+
+    @property
     def scores(self) -> pd.DataFrame:
         """Each case's share of right answers in each variant."""
-        return tables.scores(self.trials, list(self.variants))
+        return self.evidence.scores
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """Each variant's accuracy, its difference from the baseline, and the `decision` on it."""
-        decided = [
-            "unsure" if label in self.unjudged else decide(gap)
-            for label, gap in self.differences.items()
-        ]
-        table = tables.summary(self.trials, self.scores, self.differences)
-        return table.assign(decision=["baseline", *decided])
+        evidence = self.evidence
+        table = tables.summary(self.trials, evidence.scores, evidence.accuracy_gaps)
+        if self.measure == "chance":
+            table = table.join(tables.chance_summary(evidence.chances, evidence.gaps))
+        return table.assign(decision=pd.Series(evidence.decisions))
 
-    @cached_property
-    def differences(self) -> dict[str, Difference]:
-        return tables.differences(self.scores)
-
-    @cached_property
+    @property
     def unjudged(self) -> list[str]:
         """The variants that are "unsure" because requests failed."""
-        return unjudged(self.trials, self.scores, self.differences)
+        return self.evidence.unjudged
+
+    @cached_property
+    def collapses(self) -> pd.DataFrame:
+        """The tools whose accuracy falls steeply under a variant, the worst first."""
+        return tables.collapses(self.cases, self.scores)
 
     @cached_property
     def verdict(self) -> str:
@@ -206,7 +220,10 @@ class Comparison(Displayable):
         return cls(**load(path))
 
     def __repr__(self) -> str:
-        shown = self.summary.drop(columns="decision").dropna(axis=1, how="all")
+        # Only the interval that decides is shown, so that the table agrees with the verdict.
+        hidden = ["diff_low", "diff_high", "p_value", "chance_p"] * (self.measure == "chance")
+        hidden += ["decision"] * (len(self.variants) == 1)
+        shown = self.summary.drop(columns=hidden).dropna(axis=1, how="all")
         with pd.option_context("display.unicode.east_asian_width", True):
             table = shown.to_string(
                 float_format=rounded, formatters={"p_value": "{:.2g}".format}, na_rep=""

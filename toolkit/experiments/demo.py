@@ -10,12 +10,9 @@ from pathlib import Path
 from toolkit.core.agent import create_agent
 from toolkit.core.model import ChatModel, as_model
 from toolkit.core.tools import tool
-from toolkit.experiments.cases import sample_cases
 from toolkit.experiments.compare import compare
 from toolkit.experiments.errors import ExperimentError
 from toolkit.experiments.sets import case_set
-
-CASES = 16
 
 
 @tool
@@ -38,14 +35,17 @@ def demo(model: ChatModel | str | None = None) -> None:
         for message in agent.invoke('How often does "r" occur in "strawberry"?').trace:
             message.pretty_print()
 
-        shop = case_set("shop")
-        print(f"\n2. Vague against clear descriptions, on {CASES} model-labelled cases.\n")
-        for each in shop.tools:
+        hotel = case_set("hotel")
+        print(
+            f"\n2. Vague against clear descriptions, on {len(hotel.cases)} model-labelled cases.\n"
+            "   This set was chosen to show a gap: its tools' names say nothing.\n"
+        )
+        for each in hotel.tools:
             print(
-                f"  {each.name:15} vague: {shop.vague[each.name]}\n{'':18}clear: {each.description}"
+                f"  {each.name:8} vague: {hotel.vague[each.name]}\n{'':11}clear: {each.description}"
             )
         print(flush=True)
-        result = compare(shop.tools, shop.variants, sample_cases(shop.cases, CASES), model=asked)
+        result = compare(hotel.tools, hotel.variants, hotel.cases, model=asked)
     print(f"\n{result!r}\n", flush=True)
     image = io.BytesIO()
     result.plot().savefig(image, format="png", dpi=150)

@@ -86,6 +86,7 @@ class Trial:
     order: int = 0
     replay: Replay = "prefer"
     answer: Answer = NO_ANSWER
+    twins: list["Trial"] = field(default_factory=list)  # They make the same request.
 
     @property
     def sample(self) -> int:

@@ -3,22 +3,30 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from html import escape
 from threading import Event
 from typing import NamedTuple
 
 from toolkit.experiments.errors import Stopped
+from toolkit.experiments.rounding import percent
+
+MOST_SCORES = 8
 
 
 class Progress(NamedTuple):
-    """Counts of requests. `done` includes those that were `recorded` and those that `failed`."""
+    """Counts of requests. `done` includes those that were `recorded` and those that `failed`.
+
+    `scores` has, for each variant that has any yet, its right answers and its answers.
+    """
 
     done: int
     total: int
     recorded: int = 0
     failed: int = 0
     seconds_left: float | None = None
+    scores: Mapping[str, tuple[int, int]] = {}
 
     @property
     def text(self) -> str:
@@ -33,6 +41,16 @@ class Progress(NamedTuple):
             )
         return ", ".join(parts)
 
+    @property
+    def score_text(self) -> str:
+        """The scores so far. The variants may have met different cases, so it is no verdict."""
+        scores = [
+            f"{label[:40]!r} {right:,} of {answers:,} ({percent(right / answers)})"
+            for label, (right, answers) in list(self.scores.items())[-MOST_SCORES:]
+        ]
+        mark = "Unfinished, right so far" if self.done < self.total else "Right"
+        return f"{mark}: {', '.join(scores)}" if scores else ""
+
 
 class Tracker:
     """Keeps the counts, reports each change, and notices a request to stop."""
@@ -41,20 +59,27 @@ class Tracker:
         self.report, self.stop = report, stop
         self.progress = Progress(0, 0)
         self.started = time.monotonic()
+        self._scores: dict[str, tuple[int, int]] = {}
+
+    def score(self, label: str, right: int, answers: int) -> None:
+        """Add to a variant's running score."""
+        before = self._scores.get(label, (0, 0))
+        self._scores[label] = before[0] + right, before[1] + answers
 
     def expect(self, live: int, recorded: int = 0) -> None:
-        done, total, earlier, failed, _ = self.progress
-        self.progress = Progress(
-            done + recorded, total + live + recorded, earlier + recorded, failed
-        )
-        self.report(self.progress)
+        done, total, earlier, failed, *_ = self.progress
+        self._report(done + recorded, total + live + recorded, earlier + recorded, failed, None)
 
     def advance(self, failed: bool) -> None:
-        done, total, recorded, failures, _ = self.progress
+        done, total, recorded, failures, *_ = self.progress
         each = (time.monotonic() - self.started) / (done + 1 - recorded)
-        self.progress = Progress(
-            done + 1, total, recorded, failures + failed, each * (total - done - 1)
-        )
+        self._report(done + 1, total, recorded, failures + failed, each * (total - done - 1))
+
+    def _report(
+        self, done: int, total: int, recorded: int, failed: int, left: float | None
+    ) -> None:
+        scores = {label: score for label, score in self._scores.items() if score[1]}
+        self.progress = Progress(done, total, recorded, failed, left, scores)
         self.report(self.progress)
 
     def check(self) -> None:
@@ -99,8 +124,13 @@ def _notebook_bar() -> Iterator[Callable[[Progress], object]]:
                 handle.display({}, raw=True)
             due = time.monotonic() + 0.2
             bar = f'<progress value="{progress.done}" max="{progress.total}"></progress>'
+            # MathJax would typeset a label that has two dollar signs.
+            scores = (
+                f'<div class="tex2jax_ignore mathjax_ignore">{escape(progress.score_text)}</div>'
+            )
+            plain = f"{progress.text}\n{progress.score_text}"
             handle.update(
-                {"text/html": f"{bar} {progress.text}", "text/plain": progress.text}, raw=True
+                {"text/html": f"{bar} {progress.text}{scores}", "text/plain": plain}, raw=True
             )
 
     try:
@@ -125,7 +155,8 @@ def _terminal_bar() -> Iterator[Callable[[Progress], object]]:
             )
         elif bar is not None:
             bar.total = progress.total
-            bar.set_description_str(progress.text, refresh=False)
+            scores = progress.score_text if progress.done < progress.total else ""
+            bar.set_description_str(". ".join(filter(None, [progress.text, scores])), refresh=False)
             bar.update(progress.done - bar.n)
 
     try:

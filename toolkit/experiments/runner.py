@@ -11,8 +11,9 @@ from contextlib import closing
 from dataclasses import replace
 
 from toolkit.core.model import ChatModel
-from toolkit.experiments.answers import NO_ANSWER, answer
+from toolkit.experiments.answers import NO_ANSWER, Answer, answer
 from toolkit.experiments.design import Trial
+from toolkit.experiments.judging import RIGHT
 from toolkit.experiments.options import Options
 from toolkit.experiments.progress import Tracker, reporter
 from toolkit.experiments.scheduling import ask_live
@@ -34,20 +35,34 @@ def run_trials(trials: Sequence[Trial], options: Options) -> int:
     asked = [firsts.setdefault(_request_key(trial), trial) for trial in trials]
     rivals: dict[object, list[Trial]] = defaultdict(list)
     for trial, first in zip(trials, asked, strict=True):
+        if trial is not first:
+            first.twins.append(trial)
         if trial.arm.model.may_drift:
             rivals[id(trial.arm.model), trial.case.number].append(first)
 
     with reporter(options.progress) as report:
         tracker = Tracker(report, options.stop)
+        for label in dict.fromkeys(trial.arm.label for trial in trials):
+            tracker.score(label, 0, 0)
         try:
-            asked_again = _answer_all([*firsts.values()], [*rivals.values()], options, tracker)
+            return _answer_all([*firsts.values()], [*rivals.values()], options, tracker)
         except (KeyboardInterrupt, ModelError) as error:
             if tracker.progress.done > tracker.progress.failed:
                 error.add_note(tracker.how_to_resume())
             raise
-    for trial, first in zip(trials, asked, strict=True):
-        trial.answer = first.answer
-    return asked_again
+
+
+def _give(first: Trial, result: Answer, tracker: Tracker) -> None:
+    """Give a trial and its twins their answer, which replaces any earlier one in the scores."""
+    for trial in (first, *first.twins):
+        _count(trial, -1, tracker)
+        trial.answer = result
+        _count(trial, 1, tracker)
+
+
+def _count(trial: Trial, sign: int, tracker: Tracker) -> None:
+    if trial.case.calls and _is_answered(trial):  # A question from `why` expects nothing.
+        tracker.score(trial.arm.label, sign * (trial.outcome == RIGHT), sign)
 
 
 def _request_key(trial: Trial) -> object:
@@ -67,7 +82,7 @@ def _answer_all(
         if options.refresh:
             trial.replay = "refresh"
         elif model.has_recording(request, trial.want):
-            trial.answer = answer(model, request, trial.want)
+            _give(trial, answer(model, request, trial.want), tracker)
     old = _mark_stale(rivals)
     live = [trial for trial in trials if trial.answer is NO_ANSWER or trial in old]
     tracker.started = time.monotonic()
@@ -140,14 +155,22 @@ def _ask(live: list[Trial], trials: list[Trial], options: Options, tracker: Trac
                     )
                     raise error
                 failures = 0
-            trial.answer = result
+            _give(trial, result, tracker)
             tracker.advance(failed=error is not None)
 
 
 def _grouped(trials: Iterable[Trial]) -> list[Trial]:
-    """Put like requests together: a model then reads each list of tools only once."""
+    """Put like requests together: a model then reads each list of tools only once.
+
+    Lists that start at the same case are neighbours, so the variants' running scores keep pace.
+    """
     groups: dict[object, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         model = trial.arm.model
         groups[id(model), trial.want][trial.menu.text if model.is_recorded else ""].append(trial)
-    return [trial for group in groups.values() for sharing in group.values() for trial in sharing]
+    return [
+        trial
+        for group in groups.values()
+        for sharing in sorted(group.values(), key=lambda each: each[0].case.number)
+        for trial in sharing
+    ]

@@ -15,7 +15,7 @@ from toolkit.paths import DATA
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CaseSet:
-    """Confusable tools with clear descriptions, vague ones to compare with, and cases.
+    """Tools with clear descriptions, vague ones to compare with, and cases.
 
     The tools are definitions only: they can be shown and compared, but not run.
     """
@@ -36,7 +36,7 @@ class CaseSet:
 
 
 def case_set(name: str) -> CaseSet:
-    """Give the set called "shop", "office" or "campus_zh"."""
+    """Give the set called "hotel", "shop", "office" or "campus_zh"."""
     paths = {path.stem: path for path in sorted((DATA / "cases").glob("*.csv"))}
     if name not in paths:
         raise ExperimentError(f"There is no case set {name!r}. Use one of: {', '.join(paths)}.")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from toolkit.experiments.cases import NO_TOOL
 from toolkit.experiments.judging import FAILED, OUTCOMES, RIGHT
-from toolkit.experiments.statistics import Difference, holm, paired_difference, wilson
+from toolkit.experiments.statistics import Difference, wilson
 
 # Text is kept as objects, so that a missing value is None under every version of pandas.
 COLUMNS: dict[str, Any] = {
@@ -45,29 +45,25 @@ def trials_frame(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
     )
 
 
-def scores(trials: pd.DataFrame, labels: Sequence[str]) -> pd.DataFrame:
-    """Give the share of right answers for each case and variant. Repeats become one number."""
-    right = trials["correct"].astype(float).groupby([trials["case"], trials["variant"]]).mean()
-    return right.unstack().reindex(columns=list(labels))
+def by_case(trials: pd.DataFrame, values: "pd.Series[Any]", labels: Sequence[str]) -> pd.DataFrame:
+    """Give the mean of the trials' values for each case and variant. Repeats become one number."""
+    means = values.astype(float).groupby([trials["case"], trials["variant"]]).mean()
+    return means.unstack().reindex(columns=list(labels))
 
 
-def differences(by_case: pd.DataFrame) -> dict[str, Difference]:
-    baseline, *others = by_case.columns
-    gaps = [paired_difference((by_case[label] - by_case[baseline]).dropna()) for label in others]
-    corrected = holm([gap.p_value for gap in gaps])
-    return {
-        label: gap._replace(p_value=p_value)
-        for label, gap, p_value in zip(others, gaps, corrected, strict=True)
-    }
+def changes(scores: pd.DataFrame) -> dict[str, "pd.Series[float]"]:
+    """Give each variant's change from the baseline, in the cases that both answered."""
+    baseline, *others = scores.columns
+    return {label: (scores[label] - scores[baseline]).dropna() for label in others}
 
 
 def summary(
-    trials: pd.DataFrame, by_case: pd.DataFrame, gaps: Mapping[str, Difference]
+    trials: pd.DataFrame, scores: pd.DataFrame, gaps: Mapping[str, Difference]
 ) -> pd.DataFrame:
     errors = trials.loc[trials["outcome"] == FAILED, "variant"].value_counts()
     rows = []
-    for label in by_case.columns:
-        cases, accuracy = int(by_case[label].count()), by_case[label].mean()
+    for label in scores.columns:
+        cases, accuracy = int(scores[label].count()), scores[label].mean()
         gap = gaps[label][1:5] if label in gaps else [math.nan] * 4
         rows.append((cases, accuracy, *wilson(accuracy, cases), *gap, errors.get(label, 0)))
     names = [
@@ -81,7 +77,13 @@ def summary(
         "p_value",
         "errors",
     ]
-    return pd.DataFrame(rows, pd.Index(by_case.columns, name="variant"), names)
+    return pd.DataFrame(rows, pd.Index(scores.columns, name="variant"), names)
+
+
+def chance_summary(chances: pd.DataFrame, gaps: Mapping[str, Difference]) -> pd.DataFrame:
+    names = ["chance_diff", "chance_low", "chance_high", "chance_p"]
+    table = pd.DataFrame([gap[1:5] for gap in gaps.values()], list(gaps), names, float)
+    return chances.mean().to_frame("chance").join(table)
 
 
 def labelled(trials: pd.DataFrame) -> pd.DataFrame:
@@ -120,15 +122,30 @@ def outcomes(trials: pd.DataFrame, labels: Sequence[str]) -> pd.DataFrame:
     return table.reindex(index=list(labels), columns=list(OUTCOMES), fill_value=0)
 
 
-def per_tool(cases: pd.DataFrame, by_case: pd.DataFrame, tool_names: Sequence[str]) -> pd.DataFrame:
+def per_tool(cases: pd.DataFrame, scores: pd.DataFrame, tool_names: Sequence[str]) -> pd.DataFrame:
     wanted = cases["expected"].where(cases["expected"].notna(), NO_TOOL)
-    return by_case.groupby(wanted).mean().reindex(in_order(wanted, tool_names))
+    return scores.groupby(wanted).mean().reindex(in_order(wanted, tool_names))
 
 
-def flips(answered: pd.DataFrame, by_case: pd.DataFrame) -> pd.DataFrame:
+def collapses(cases: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """List the tools that lose half of their cases and at least three, or all of their two."""
+    wanted, rows = cases["expected"].where(cases["expected"].notna(), NO_TOOL), []
+    baseline, *others = scores.columns
+    for label in others:
+        groups = scores[[baseline, label]].dropna().groupby(wanted)
+        means, counts = groups.mean(), groups.size()
+        fall = (means[baseline] - means[label]).round(9)
+        is_steep = (fall >= 0.5) & ((fall * counts).round(6) >= 3) | (fall == 1) & (counts == 2)
+        rows += [(label, name, counts[name], *means.loc[name]) for name in means.index[is_steep]]
+    table = pd.DataFrame(rows, columns=["variant", "tool", "cases", "before", "after"])
+    gained = (table["after"] - table["before"]) * table["cases"]
+    return table.loc[gained.sort_values(kind="stable").index].reset_index(drop=True)
+
+
+def flips(answered: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     """List the cases that a variant gets right more often, or less often, than the baseline."""
-    baseline, *others = by_case.columns
-    changes = by_case[others].sub(by_case[baseline], axis=0).fillna(0)
+    baseline, *others = scores.columns
+    changes = scores[others].sub(scores[baseline], axis=0).fillna(0)
     flipped = answered[answered["case"].isin(changes.index[changes.ne(0).any(axis=1)])]
     # With repeats, show a right answer on the better side and a wrong one on the worse side.
     examples = {

@@ -1,6 +1,6 @@
 """Looks inside one choice: how likely each tool was, and which sentence made it so.
 
-The embedded model's token probabilities give the shares directly. Any other model is asked
+The embedded model's token probabilities say so directly. Any other model is asked
 several times and its choices are counted, which is rougher, and says so.
 """
 
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_SENTENCES = 100
-# Token probabilities move by about this much with the way that a prompt is fed in.
-_NOISE = 0.02
+# A change that means nothing moves one question's probabilities by about this much.
+_NOISE = 0.05
 _SENTENCE_END = re.compile(
     r"(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!^\d)[.!?][\"')”]*\s+(?![a-z\s])|[。！？]+[”）]*\s*|\n\s*)",
     re.MULTILINE,
@@ -47,11 +47,14 @@ class Finding:
     recording_keys: list[str]
 
     def __repr__(self) -> str:
-        table = self.table.to_string(float_format=rounded)
+        table = self._shown().to_string(float_format=rounded)
         return f"{self.verdict}\n\n{table}\n\n{self.method}"
 
+    def _shown(self) -> pd.DataFrame:
+        return self.table.rename(columns={"share": "probability"})
+
     def _repr_html_(self) -> str:
-        table = self.table.to_html(float_format=rounded, border=0)
+        table = self._shown().to_html(float_format=rounded, border=0)
         body = f"<p><b>{escape(self.verdict)}</b></p>{table}<p>{escape(self.method)}</p>"
         # A "$" in its own element cannot pair up with another and be typeset as maths.
         body = body.replace("$", "<span>$</span>")
@@ -91,28 +94,21 @@ class _Measured(NamedTuple):
 
 
 def probabilities(tools: Any, query: str, *, repeats: int = 20, **options: Any) -> Probabilities:
-    """Give each tool's share of the choice, with "(no tool)" and "(other)" as shares of their own.
+    """Give each tool's probability, with "(no tool)" and "(other)" as rows of their own.
 
     `repeats` is how often a model without token probabilities is asked. The other keywords are
     those of `compare`, such as `model` and `system_prompt`.
     """
     settings = Options(repeats=repeats, **options)
     [table], about, written = _measure([read_tools(tools)], query, settings)
-    (first, share), (second, next_share) = table["share"].nlargest(2).items()
-    verdict = f"The likeliest choice is {first} ({percent(share)})"
-    verdict += f", then {second} ({percent(next_share)})." if next_share >= 0.005 else "."
-    if written not in (None, first):
-        verdict += (
-            f" But the model chooses {written}: it takes the likeliest token at each step, and"
-            " decides whether to call before it names a tool."
-        )
+    verdict = _chosen(table["share"], written)
     return Probabilities(table=table, verdict=verdict, **about)
 
 
 def sentence_effects(
     tools: Any, query: str, tool: str | BaseTool, *, repeats: int = 20, **options: Any
 ) -> SentenceEffects:
-    """Leave out each sentence of one tool's description in turn, and see how its share moves."""
+    """Leave out each sentence of one tool's description in turn, and see what that does."""
     by_name = {each.name: each for each in read_tools(tools)}
     name = tool if isinstance(tool, str) else tool.name
     if name not in by_name:
@@ -150,6 +146,23 @@ def sentences(text: str) -> list[str]:
     return [piece for piece in pieces if piece.strip()]
 
 
+def _chosen(shares: "pd.Series[float]", written: str | None) -> str:
+    def named(choice: str) -> str:
+        name = {NO_TOOL: "no tool", OTHER_CHOICE: "a call that fits no tool"}.get(choice, choice)
+        return f"{name} ({percent(shares[choice])})"
+
+    first = written or str(shares.idxmax())
+    rival = str(shares.drop(first).idxmax())
+    start = f"The {'model chooses' if written else 'likeliest choice is'} {named(first)}"
+    if shares[rival] > shares[first]:
+        return (
+            f"{start}, although {named(rival)} is likelier in total. It writes one token at a "
+            "time, and takes the likeliest each time. A choice that can be written in many ways "
+            "may have no single likely token."
+        )
+    return f"{start}. Next is {named(rival)}." if shares[rival] >= 0.005 else f"{start}."
+
+
 def _strongest(name: str, whole: dict[Any, float], table: pd.DataFrame) -> str:
     row = table.iloc[int(table["effect"].abs().to_numpy().argmax())]
     share = percent(whole["share"])
@@ -158,11 +171,13 @@ def _strongest(name: str, whole: dict[Any, float], table: pd.DataFrame) -> str:
         and row["ci_low"] <= whole["ci_high"]
         and whole["ci_low"] <= row["ci_high"]
     ):
-        return f"No sentence clearly moves {name} from {share} in so few repeats."
+        return (
+            f"No sentence clearly moves the probability of {name} from {share} in so few repeats."
+        )
     if abs(row["effect"]) < _NOISE:
-        return f"No sentence moves {name} from {share} by as much as {points(_NOISE)}."
+        return f"No sentence moves the probability of {name} from {share} by {points(_NOISE)}."
     return (
-        f"{name} {'falls' if row['effect'] > 0 else 'rises'} from {share} to "
+        f"The probability of {name} {'falls' if row['effect'] > 0 else 'rises'} from {share} to "
         f"{percent(row['without'])} without “{row['sentence']}”"
     )
 
@@ -201,7 +216,8 @@ def _measure(lists: list[list[BaseTool]], query: str, options: Options) -> _Meas
         marks.append(f"{failed} failed and left out")
     method += f" ({', '.join(marks)})." if marks else "."
     keys = sorted({key for answer in answers for key in answer.recording_keys})
-    written = _label(answers[0], menus[0].names) if exact else None
+    is_greedy = exact and not getattr(model, "temperature", None)
+    written = _label(answers[0], menus[0].names) if is_greedy else None
     return _Measured(tables, {"query": query, "method": method, "recording_keys": keys}, written)
 
 

@@ -86,7 +86,7 @@ def values(axes: Axes, texts: list[str]) -> None:
 def finish(figure: Figure, title: str, footnote: str = "") -> Figure:
     """Add the finding as the title, and make every character either drawable or accounted for."""
     letters = int(figure.get_figwidth() * 10)
-    heading = figure.suptitle(fit(title, letters, 6), x=0.01, ha="left", fontsize=11, weight="bold")
+    heading = figure.suptitle(fit(title, letters, 8), x=0.01, ha="left", fontsize=11, weight="bold")
     foot = figure.supxlabel(
         fit(footnote, int(letters * 1.5)), x=0.01, ha="left", fontsize=8, color=GREY
     )

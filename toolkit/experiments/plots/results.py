@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from toolkit.experiments.cases import NO_TOOL
+from toolkit.experiments.decisions import MARGIN
 from toolkit.experiments.errors import ExperimentError
 from toolkit.experiments.judging import OUTCOMES, RIGHT
 from toolkit.experiments.plots import figures
@@ -23,7 +24,7 @@ from toolkit.experiments.plots.figures import (
     rows,
     values,
 )
-from toolkit.experiments.rounding import p_text, percent, points, signed
+from toolkit.experiments.rounding import p_text, percent, signed
 from toolkit.experiments.statistics import wilson
 from toolkit.util.text import plural
 
@@ -110,7 +111,9 @@ def _sweep(result: "Comparison") -> Figure:
     axes = figure.subplots()
     places, accuracy = range(len(summary)), summary["accuracy"]
     spans = [accuracy - summary["ci_low"], summary["ci_high"] - accuracy]
-    axes.errorbar(places, accuracy, spans, color=BLUE, marker="o", capsize=4, clip_on=False)
+    axes.errorbar(places, accuracy, spans, color=GREY, capsize=4, clip_on=False)
+    for place, (share, decision) in enumerate(zip(accuracy, summary["decision"], strict=True)):
+        axes.plot(place, share, "o", markersize=8, clip_on=False, **_style(decision))
     labels = [fit(label, 12 if len(summary) < 8 else 9) for label in summary.index]
     axes.set_xticks(places, labels, rotation=90 * (len(summary) > 18))
     axes.set(xlim=(-0.5, len(summary) - 0.5), ylim=(0, 1), xlabel=result.sweep)
@@ -118,30 +121,34 @@ def _sweep(result: "Comparison") -> Figure:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", color="#e5e5e5")
     axes.spines[["top", "right"]].set_visible(False)
-    return finish(figure, result.verdict, _about(result))
+    return finish(figure, result.verdict, _about(result, _OPEN_DOT))
 
 
 def _differences(result: "Comparison") -> Figure:
-    others = result.summary.iloc[1:]
-    if others.empty:
+    gaps = result.evidence.gaps
+    if not gaps:
         raise ExperimentError("Differences need at least two variants. Use compare, not evaluate.")
-    figure = new_figure(7.5, 1.6 + 0.5 * len(others))
+    figure = new_figure(7.5, 1.7 + 0.5 * len(gaps))
     axes = figure.subplots()
     texts = []
-    for place, (_, row) in enumerate(others.iterrows()):
-        gap = 100 * row[["diff", "diff_low", "diff_high"]]
-        _interval(axes, place, *gap, **_style(row["decision"]))
-        if row.name in result.unjudged:
-            texts.append("unsure: requests failed")
-        else:
-            texts.append(f"{signed(row['diff'])}, {p_text(row['p_value'])}")
+    for place, (label, gap) in enumerate(gaps.items()):
+        decision = result.evidence.decisions[label]
+        _interval(axes, place, *(100 * end for end in gap[1:4]), **_style(decision))
+        reason = f"{signed(gap.estimate)}, {p_text(gap.p_value)}" if gap.cases else ""
+        if label in result.unjudged:
+            reason = "requests failed"
+        elif label in result.evidence.disputed:
+            reason = "accuracy disagrees"
+        texts.append(f"{decision}: {reason}")
     axes.axvline(0, color=figures.BLACK, linewidth=1)
-    reach = 110 * np.nanmax([0.05, *others["diff_low"].abs(), *others["diff_high"].abs()])
+    axes.axvspan(-100 * MARGIN, 100 * MARGIN, color="#eeeeee", zorder=0)
+    reach = 110 * np.nanmax([0.05, *(abs(end) for gap in gaps.values() for end in gap[2:4])])
     axes.set_xlim(-reach, reach)
-    label = f"Points above '{fit(result.baseline, 24, 1)}', with paired 95% interval"
-    rows(axes, others.index, label, "Variant")
+    above = f"Points of {result.measure} above '{fit(result.baseline, 24, 1)}'"
+    rows(axes, gaps, f"{above}, with 95% interval", "Variant")
     values(axes, texts)
-    return finish(figure, result.verdict, _about(result, _OPEN_DOT))
+    band = "a gap in the grey band is too small to matter"
+    return finish(figure, result.verdict, _about(result, _OPEN_DOT, band))
 
 
 def _compared(result: "Comparison") -> tuple[list[str], str]:
@@ -219,6 +226,8 @@ def _tools(result: "Comparison") -> Figure:
     pairs: Any = (result.scores[labels[-1]] - result.scores[labels[0]]).groupby(expected)
     change = pairs.mean().reindex(table.index).fillna(0).round(12)
     interest = change.abs() if len(labels) > 1 else 1 - table[labels[0]].fillna(1)
+    fallen = result.collapses["tool"][result.collapses["variant"] == labels[-1]].tolist()
+    interest += interest.index.isin(fallen)
     table = table[table.index.isin(interest.nlargest(_MOST_TOOLS).index)]
     figure = new_figure(7.5, 1.8 + max(0.42, 0.2 * len(labels)) * len(table))
     axes = figure.subplots()
@@ -235,17 +244,17 @@ def _tools(result: "Comparison") -> Figure:
     rows(axes, table.index, "Accuracy, with 95% interval", "Expected tool")
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    top = interest.idxmax()
+    top = fallen[0] if fallen else interest.idxmax()
     if len(labels) == 1:
         title = f"The weakest is {top}, right on {percent(1 - interest[top])} of its cases."
     elif labels[-1] in result.unjudged:
         title = result.verdict
     elif change[top]:
-        verb = "gains" if change[top] > 0 else "loses"
+        verb = "collapses" if fallen else "gains the most" if change[top] > 0 else "loses the most"
         values(axes, [signed(change[name]) for name in table.index])
         title = (
-            f"From {labels[0]!r} to {labels[-1]!r}, {top} {verb} "
-            f"the most: {points(change[top])} on {plural(pairs.count()[top], 'case')}."
+            f"From {labels[0]!r} to {labels[-1]!r}, {top} {verb}: "
+            f"{signed(change[top])} points on {plural(pairs.count()[top], 'case')}."
         )
     else:
         title = f"No tool's accuracy changes from {labels[0]!r} to {labels[-1]!r}."

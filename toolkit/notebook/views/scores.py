@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolkit.core.tools import BaseTool
 from toolkit.experiments.rounding import p_text, percent, signed
+from toolkit.experiments.verdict import MOST_COLLAPSES
 from toolkit.notebook.views.card import properties
 from toolkit.notebook.views.markup import (
     bar,
@@ -27,16 +28,23 @@ if TYPE_CHECKING:
     from toolkit.experiments.comparison import Comparison
 
 MOST_FLIPS = 40
+CHANCE = (
+    "Chance is the probability that the model gave to the right choice, averaged over the cases."
+)
+_BADGES = {"better": ("▲ ", "good"), "worse": ("▼ ", "bad")}
 
 
 def scores_html(result: "Comparison", unfolded: str | None = None) -> str:
     sources = sorted(set(result.trials["source"].dropna()) - {""})
     model = "" if sources == ["scripted"] else small(text(result.model_name))
     is_compared = len(result.summary) > 1
-    headers = ["Variant", "Accuracy", "95% interval", "Change, in points"][: 3 + is_compared]
+    by_chance = result.measure == "chance"
+    headers = ["Variant", "Accuracy", "95% interval", *["Chance"] * by_chance]
+    headers += [f"Change in {result.measure}, in points"] * is_compared
     return frame(
         text(result.verdict, 2000),
-        table(headers, (row[: len(headers)] for row in _score_rows(result))),
+        table(headers, (row[: len(headers)] for row in _score_rows(result)))
+        + small(CHANCE * by_chance),
         _flips(result, unfolded),
         "".join(div(small(f"ⓘ {text(note, 1000)}")) for note in result.notes),
         head=heading(
@@ -51,33 +59,35 @@ def scores_html(result: "Comparison", unfolded: str | None = None) -> str:
 def _score_rows(result: "Comparison") -> Iterator[list[str]]:
     for label, row in result.summary.iterrows():
         name = f"<b>{text(label, 80)}</b>"
-        failed = (
-            f" {chip(plural(int(row['errors']), 'failed request'), 'bad')}" if row["errors"] else ""
-        )
+        fallen = result.collapses["tool"][result.collapses["variant"] == label]
+        marks = [f"{text(tool, 60)} collapses" for tool in fallen[:MOST_COLLAPSES]]
+        marks += [plural(int(row["errors"]), "failed request")] if row["errors"] else []
+        warnings = "".join(f" {chip(mark, 'bad')}" for mark in marks)
         if math.isnan(row["accuracy"]):
-            yield [name, f"not measured{failed}", "", ""]
+            yield [name, f"not measured{warnings}", "", "", ""]
             continue
         interval = small(f"{percent(row['ci_low'])} to {percent(row['ci_high'])}")
         yield [
             name,
-            f"<b>{percent(row['accuracy'])}</b>{failed}",
+            f"<b>{percent(row['accuracy'])}</b>{warnings}",
             interval + bar(row["ci_low"], row["ci_high"], row["accuracy"]),
-            _change(row, label in result.unjudged),
+            *([percent(row["chance"])] if "chance" in row else []),
+            _change(result, str(label), row["decision"]),
         ]
 
 
-def _change(row: Any, is_unjudged: bool) -> str:
-    if row["decision"] == "baseline":
+def _change(result: "Comparison", label: str, decision: str) -> str:
+    if decision == "baseline":
         return small("baseline")
-    if is_unjudged:
-        return f"{chip('unsure')} {small('requests failed')}"
-    change, low, high = (
-        signed(row[name]) if row[name] else "0" for name in ("diff", "diff_low", "diff_high")
-    )
-    p_value = text(p_text(row["p_value"], 3)).replace(" ", "&nbsp;")
-    badges = {"better": chip(f"▲ {change}", "good"), "worse": chip(f"▼ {change}", "bad")}
-    badge = badges.get(row["decision"], chip(change))
-    return f"{badge} {small(f'{low}&nbsp;to&nbsp;{high}, {p_value}')}"
+    sign, tone = _BADGES.get(decision, ("", ""))
+    badge = chip(f"{sign}{decision}".replace(" ", "&nbsp;"), tone)
+    if label in result.unjudged:
+        return f"{badge} {small('requests failed')}"
+    gap = result.evidence.gaps[label]
+    change, low, high = (signed(each) if each else "0" for each in gap[1:4])
+    p_value = text(p_text(gap.p_value, 3)).replace(" ", "&nbsp;")
+    dispute = ", but accuracy disagrees" * (label in result.evidence.disputed)
+    return f"{badge} <b>{change}</b> {small(f'{low}&nbsp;to&nbsp;{high}, {p_value}{dispute}')}"
 
 
 def _flips(result: "Comparison", unfolded: str | None) -> str:
@@ -106,14 +116,14 @@ def _flips(result: "Comparison", unfolded: str | None) -> str:
     return "".join(folds)
 
 
-def winner_code(result: "Comparison") -> str:
-    """Write Python that turns the list `tools` into the best variant."""
-    lines, tools = ["changes = {"], result.named_tools(result.best)
+def variant_code(result: "Comparison", label: str) -> str:
+    """Write Python that turns the list `tools` into a variant."""
+    lines, tools = ["changes = {"], result.named_tools(label)
     if len(tools) != len(result.tools) or not all(
         _is_reworded(original, tools.get(original.name)) for original in result.tools
     ):
         comment = "# This variant changes more than words. `result` is your comparison."
-        return f"{comment}\ntools = (result.attempts or result).tools_of({result.best!r})"
+        return f"{comment}\ntools = (result.attempts or result).tools_of({label!r})"
     for original, tool in zip(result.tools, tools.values(), strict=True):
         if keywords := [f"        {key}={value!r}," for key, value in _differences(original, tool)]:
             lines += [f"    {original.name!r}: dict(", *keywords, "    ),"]
@@ -122,17 +132,19 @@ def winner_code(result: "Comparison") -> str:
     )
 
 
-def winner_html(result: "Comparison") -> str:
-    best = f"Best so far: {text(result.best, 80)}"
-    if not result.variants[result.best]:
-        return frame(
-            "These are the tools as they are, so there is nothing to copy.", head=heading(best)
-        )
-    snippet = div(block(winner_code(result), 200_000), kind="tk-copy")
-    is_unproven = result.summary.loc[result.best, "decision"] in ("same", "unsure")
-    marks = [chip("not shown to be better")] if is_unproven else []
-    hint = small("Click the code to select it, then copy.")
-    return frame(snippet, head=heading(best, *marks, right=hint))
+def variant_html(result: "Comparison", label: str) -> str:
+    """Show a variant's code, with what was decided about it."""
+    decision = result.evidence.decisions[label]
+    words = {"same": "no real difference", "unsure": "not shown to be better"}
+    badge = chip(words.get(decision, decision), _BADGES.get(decision, ("", ""))[1])
+    title = f"Code for {text(label, 80)}"
+    best = small(f"Best so far: {text(result.best, 80)}")
+    if not result.variants[label]:
+        body = "These are the tools as they are, so there is nothing to copy."
+    else:
+        body = div(block(variant_code(result, label), 200_000), kind="tk-copy")
+        body += small("Click the code to select it, then copy.")
+    return frame(body, head=heading(title, badge, right=best))
 
 
 def _is_reworded(original: BaseTool, tool: BaseTool | None) -> bool:

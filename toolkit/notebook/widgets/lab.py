@@ -12,7 +12,7 @@ import ipywidgets as widgets
 from toolkit.core.tools import BaseTool
 from toolkit.experiments.errors import Stopped
 from toolkit.notebook.views.markup import code, one_line, small, text
-from toolkit.notebook.views.scores import scores_html, winner_html
+from toolkit.notebook.views.scores import scores_html, variant_html
 from toolkit.notebook.widgets.parts import (
     Dropdown,
     button,
@@ -88,7 +88,7 @@ class Lab:
         self.plot_kind = Dropdown(_PLOTS, self._draw_plot)
         self.plot, self.plot_problem = widgets.Image().add_class("tk-plot"), widgets.HTML()
         self.why = Why(self._in_background)
-        self.winner = widgets.HTML()
+        self.code = widgets.HTML()
         editing = [
             row(label("<b>Start from</b>", "0 0 130px"), self.variant, self.editor.page),
             self.editor.rows,
@@ -101,13 +101,14 @@ class Lab:
             row(label("<b>Plot</b>", "0 0 140px"), self.plot_kind),
             self.plot,
             self.plot_problem,
-            self.winner,
+            self.code,
         ]
         self.box = widgets.VBox(parts).add_class("tk-lab")
         # A sweep varies something other than words, and some cases bring tools of their own.
-        for part in (self.editor.rows, self.run_button, self.winner):
+        for part in (self.editor.rows, self.run_button, self.code):
             set_visible(part, bool(result.tools) and not result.sweep)
-        self._show(result.best)
+        kept = [name for name, each in result.evidence.decisions.items() if each != "worse"]
+        self._show(kept[-1] if result.best == result.baseline else result.best)
         self._load_editor()
         self._set_busy(False)
         if result.model is None:
@@ -161,7 +162,7 @@ class Lab:
     def _progress(self, progress: Any) -> None:
         self.bar.value = progress.done / max(1, progress.total)
         if not self.stop.is_set():
-            self.status.value = small(text(progress.text))
+            self.status.value = small(text(f"{progress.text}\n{progress.score_text}".strip(), 800))
 
     def _stop(self) -> None:
         self.stop.set()
@@ -177,13 +178,16 @@ class Lab:
 
     def _show(self, variant: str) -> None:
         self.variant.offer([(one_line(name), name) for name in self.result.variants], variant)
-        self.why.load(self.result, variant)
-        self.winner.value = winner_html(self.result)
+        self._explain_variant()
         self._draw_plot()
 
     def _choose_variant(self) -> None:
         self._load_editor()
+        self._explain_variant()
+
+    def _explain_variant(self) -> None:
         self.why.load(self.result, self.variant.value)
+        self.code.value = variant_html(self.result, self.variant.value)
 
     def _load_editor(self) -> None:
         tools = self.result.named_tools(self.variant.value)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
+from toolkit.experiments.cases import NO_TOOL, OTHER_CHOICE
+from toolkit.experiments.judging import FAILED, RIGHT
 from toolkit.experiments.rounding import percent
 from toolkit.notebook.views.markup import (
     bar,
@@ -80,32 +82,54 @@ class Why:
 
 
 def shares_html(result: "Comparison", case: Any, variant: str, **control: Any) -> str:
-    """Draw the probabilities under a variant, beside those under the baseline."""
-    found = {
-        name: result.probabilities(case, name, **control)
-        for name in dict.fromkeys([result.baseline, variant])
-    }
-    trial = result.trials[result.trials["case"] == case].iloc[0]
+    """Draw the probabilities under a variant beside those under the baseline, and their scores."""
+    labels = list(dict.fromkeys([result.baseline, variant]))
+    found = {label: result.probabilities(case, label, **control) for label in labels}
+    shares = {label: _by_original_name(result, label, each.shares) for label, each in found.items()}
+    trials = result.trials[result.trials["case"] == case]
+    firsts = trials.drop_duplicates("variant").set_index("variant").loc[labels]
+    wanted = re.split(r" [|+] ", trials["expected"].iloc[0] or NO_TOOL)
+    chosen = {label: _chosen(firsts.loc[label]) for label in labels}
     names = sorted(
-        dict.fromkeys(name for each in found.values() for name in each.shares.index),
-        key=lambda name: -max(each.shares.get(name, 0) for each in found.values()),
+        dict.fromkeys(name for each in shares.values() for name in each.index),
+        key=lambda name: -max(each.get(name, 0) for each in shares.values()),
     )
-    expected = trial["expected"] if isinstance(trial["expected"], str) else "(no tool)"
+    kept = {*names[:MOST_SHARES], *wanted, *chosen.values()}
     rows = [
         [
-            code(name)
-            + (f" {chip('✓ expected', 'good')}" if name in re.split(r" [|+] ", expected) else ""),
-            *(_share(each.shares.get(name, 0.0)) for each in found.values()),
+            code(name) + f" {chip('✓ expected', 'good')}" * (name in wanted),
+            *(_share(shares[label].get(name), chosen[label] == name) for label in labels),
         ]
-        for name in names[:MOST_SHARES]
+        for name in names
+        if name in kept
     ]
+    scored = [chip(each, "good" if each == RIGHT else "bad") for each in firsts["outcome"]]
     return frame(
-        table(["The model would call", *(text(name, 80) for name in found)], rows),
-        small(text(found[variant].method, 1000)),
-        head=heading(text(trial["query"])),
+        table(
+            ["Probability of each choice", *(text(label, 80) for label in labels)],
+            [*rows, ["Scored as", *scored]],
+        ),
+        text(found[variant].verdict, 1000) + div(small(text(found[variant].method, 1000))),
+        head=heading(text(trials["query"].iloc[0])),
     )
 
 
-def _share(share: float) -> str:
+def _by_original_name(result: "Comparison", label: str, shares: Any) -> Any:
+    """A renamed tool is still itself, so it keeps its row."""
+    return shares.rename({tool.name: name for name, tool in result.named_tools(label).items()})
+
+
+def _chosen(trial: Any) -> str | None:
+    if trial["outcome"] == FAILED:
+        return None
+    if trial["outcome"] in ("invented tool", "unreadable"):
+        return OTHER_CHOICE
+    return str(trial["chosen"] or NO_TOOL).partition(" + ")[0]
+
+
+def _share(share: float | None, is_chosen: bool) -> str:
+    if share is None:
+        return small("not offered")
     number = div(percent(share), "min-width:3em")
-    return div(number + div(bar(0, share), "flex:1"), "display:flex;align-items:center")
+    mark = div(chip("chosen", "info") if is_chosen else "&nbsp;", "min-width:5em;margin-left:6px")
+    return div(number + div(bar(0, share), "flex:1") + mark, "display:flex;align-items:center")
