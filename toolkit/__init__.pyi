@@ -27,7 +27,7 @@ from .experiments.cases import (
     sample_cases as sample_cases,
     split_cases as split_cases,
 )
-from .experiments.compare import compare as compare, evaluate as evaluate
+from .experiments.compare import compare as compare, estimate as estimate, evaluate as evaluate
 from .experiments.comparison import Comparison as Comparison
 from .experiments.sets import case_set as case_set
 from .experiments.sweeps import (
@@ -36,6 +36,7 @@ from .experiments.sweeps import (
     sweep_position as sweep_position,
     sweep_retrieval as sweep_retrieval,
 )
+from .experiments.variants import Variant as Variant
 from .experiments.why import probabilities as probabilities, sentence_effects as sentence_effects
 from .interop.loading import load_tools as load_tools
 from .models.scripted import ScriptedModel as ScriptedModel

@@ -54,6 +54,8 @@ def _parser() -> argparse.ArgumentParser:
     demo = command("demo", _demo, "Run an agent and a comparison on the live model.")
     demo.add_argument("--model", help="such as deepseek:NAME (default: the embedded model)")
 
+    _add_eval_options(command("eval", _eval, "Score tools on cases, and fail if they regress."))
+
     serve = command("serve", _serve, "Offer the embedded model as a Chat Completions endpoint.")
     serve.add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in")
     serve.add_argument("--port", type=int, default=8080)
@@ -85,6 +87,39 @@ def _parser() -> argparse.ArgumentParser:
     )
     actions.add_parser("load", help="add an exported file's").add_argument("file", type=Path)
     return parser
+
+
+def _add_eval_options(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The exit code is 0 if passed, 1 if regressed, and 2 if it could not judge."
+    add = parser.add_argument
+    add("tools", help='definitions (a file or folder), module:name, "mcp:COMMAND" or an MCP URL')
+    add("cases", type=Path, help="a file of cases")
+    add("--against", metavar="TOOLS", help="the version to compare with")
+    add("--min-accuracy", type=float, metavar="SHARE", help="fail below this, such as 0.8")
+    add("--model", help="such as deepseek:NAME (default: TOOLKIT_MODEL, or the embedded model)")
+    add("--base-url", metavar="URL", help="your own server")
+    for name, text in [
+        ("--system", "the system prompt"),
+        ("--against-system", "the system prompt to compare with"),
+        ("--junit", "write the checks as JUnit XML"),
+        ("--recordings", "replay the answers in this file, and add new ones to it"),
+    ]:
+        add(name, type=Path, metavar="FILE", help=text)
+    reports = "write .html, .md, .xlsx or .csv; may be repeated"
+    add("--report", type=Path, action="append", default=[], metavar="FILE", help=reports)
+    add("--dry-run", action="store_true", help="give the requests, tokens and price; ask nothing")
+    add("--budget", type=int, metavar="TOKENS", help="stop before spending more")
+    add("--pass-env", action="append", default=[], metavar="NAME", help="give it to an MCP server")
+    add("--temperature", type=float, help="as in chat_model")
+    add("--method", choices=["auto", "generate"], help="as in compare")
+    for name in ("--repeats", "--orders", "--seed", "--concurrency"):
+        add(name, type=int, metavar="N", help="as in compare")
+
+
+def _eval(options: argparse.Namespace) -> int:
+    from toolkit.experiments.command import eval_command
+
+    return eval_command(options)
 
 
 def _lab(options: argparse.Namespace) -> int:

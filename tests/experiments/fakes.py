@@ -110,6 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
             "model": state.model_id,
             "choices": [{"message": message, "finish_reason": "stop"}],
         }
+        reply |= {"usage": state.usage} if state.usage else {}
         data = json.dumps(reply if status == 200 else {"error": {"message": "No."}}).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
@@ -132,6 +133,7 @@ def serving():
             model=chat_model("mock", base_url=url, max_retries=0),
             model_id="mock-1",
             queries=[],
+            usage=None,
             status=lambda query: 200,
             retry_after="0.01",
         )

@@ -218,16 +218,6 @@ def test_other_names_for_arguments(tmp_path, column):
         load_cases([record | {column: {"type": "object", "properties": {}}}])
 
 
-@pytest.mark.parametrize("column", ["history", "Chat History", "messages", "对话历史"])
-def test_earlier_messages_are_refused(tmp_path, column):
-    records = [{"query": "a", "tool": "x", column: value} for value in ([], None, ["Hi"])]
-    pd.DataFrame(records).to_csv(tmp_path / "cases.csv")
-    for source in (records, pd.DataFrame(records), tmp_path / "cases.csv"):
-        with pytest.raises(ExperimentError, match=f"row [34]: '{column}' holds earlier messages"):
-            load_cases(source)
-    assert read(records[:2]) == [["a", "x"]] * 2
-
-
 def test_a_long_cell_leaves_the_limit_of_csv_alone(tmp_path):
     rows, limit = [["word " * 60_000 + "end", "a"]], csv.field_size_limit()
     assert read(write_text(tmp_path / "cases.csv", [["query", "tool"], *rows])) == rows

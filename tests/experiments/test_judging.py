@@ -79,8 +79,8 @@ def test_an_empty_reply_is_no_answer(reply):
         ([{"near": {"$any": ["Rome", {"$ANY": []}]}}], "'.ANY' is not a matcher"),
         ({"$any": "Rome"}, "write"),
         ({"$optional": True}, "write"),
-        ({"$any": ["Rome"], "country": "Italy"}, "no other key"),
-        (str.istitle, "cannot be matched"),
+        ({"$any": ["Rome"], "country": "Italy"}, "no key beside"),
+        (str, "cannot be matched"),
         ({"Rome", "Roma"}, "a set cannot be matched"),
     ],
 )

@@ -61,7 +61,8 @@ def test_a_rerun_asks_once_and_an_edit_asks_only_its_variant(server, capsys, tmp
 def test_identical_variants_share_their_requests(server):
     result, sent = asked(server, {"a": {}, "b": {}})
     assert (sent, len(result.trials)) == (12, 24)
-    assert result.notes == ["'b' offers exactly the same tools as 'a'."]
+    assert result.notes[0] == "'b' offers exactly the same tools as 'a'."
+    assert result.notes[1].startswith("Spent, by estimate, as the server counts no tokens: 12 req")
 
 
 def test_a_changed_model_id_is_not_credited_to_the_edit(server):

@@ -41,6 +41,15 @@ def test_version_1_still_loads():
     assert result.tools_of("vague")[0].description == "Does things."
 
 
+def test_version_2_still_loads():
+    result = Comparison.load(VERSION_1.with_name("comparison-version-2.json"))
+    assert result.trials["outcome"].tolist() == ["wrong order", "right", "right", "right"]
+    assert result.trials["id"].tolist() == ["c1", "h1"] * 2
+    assert result.summary["valid"].tolist() == [1, 2 / 3]
+    assert result.system_prompt_of("new") == "Search first."
+    assert result.cases["history"][1][0] == {"role": "user", "content": "北京天气怎么样？"}
+
+
 def test_a_file_does_not_choose_the_model_to_ask():
     with pytest.raises(ExperimentError, match="came from scripted"):
         Comparison.load(VERSION_1).probabilities(0)
@@ -49,7 +58,7 @@ def test_a_file_does_not_choose_the_model_to_ask():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda saved: saved.update(version=2), "format version 2.*Upgrade"),
+        (lambda saved: saved.update(version=3), "format version 3.*Upgrade"),
         (lambda saved: saved.pop("format"), "not a file that Comparison.save wrote"),
         (lambda saved: saved.pop("cases"), "damaged.*cases"),
         (lambda saved: saved["cases"].pop(), "damaged.*do not match"),
@@ -103,7 +112,10 @@ def test_a_workbook_holds_text_as_text(tmp_path):
     )
     result.export(tmp_path / "result.xlsx")
     workbook = load_workbook(tmp_path / "result.xlsx")
-    assert workbook.sheetnames == ["summary", "verdict", "flips", "trials"]
+    assert workbook.sheetnames == [
+        *("summary", "verdict", "changes", "descriptions", "confusions"),
+        *("flips", "settings", "trials"),
+    ]
     assert {cell.data_type for sheet in workbook for row in sheet for cell in row} == {
         "s",
         "n",

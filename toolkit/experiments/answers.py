@@ -4,16 +4,36 @@ Where only the tool's name matters and the model gives token probabilities, the 
 without generating the call. That is most of an experiment's speed.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from toolkit.core.calls import ToolCall, make_call
-from toolkit.core.messages import AIMessage
+from toolkit.core.messages import AIMessage, ToolMessage
 from toolkit.core.model import ChatModel, Choice, Request, Want
 from toolkit.util.errors import ModelError
 
 
+class Chain(NamedTuple):
+    """Calls that may take several replies. Tools have the names that the model sees.
+
+    Attributes:
+        results: What a tool is said to have returned, where that is not "ok".
+    """
+
+    length: int
+    names: Collection[str]
+    results: Mapping[str, str]
+
+
 class Answer(NamedTuple):
+    """All the calls of one trial.
+
+    Attributes:
+        sizes: For a chain, how many of the calls each reply made.
+        paid: The usage of each request that no recording answered.
+    """
+
     calls: Sequence[ToolCall] = ()
     unreadable: bool = False
     probability: float | None = None
@@ -25,20 +45,57 @@ class Answer(NamedTuple):
     recording_keys: Sequence[str] = ()
     error: Exception | None = None
     choice: Choice | None = None
+    sizes: Sequence[int] = ()
+    paid: Sequence[Mapping[str, int]] = ()
 
 
 NO_ANSWER = Answer()
 
 
-def answer(model: ChatModel, request: Request, want: Want) -> Answer:
+def answer(model: ChatModel, request: Request, want: Want, chain: Chain | None = None) -> Answer:
     """Ask one question. This is what an executor runs, so a failure is a value too."""
+    parts: list[Answer] = []
     try:
-        if want == "reply":
-            return _from_reply(model, model.reply(request))
-        [choice] = model.choose([request])
-        return _from_choice(choice)
+        if want == "choice":
+            [choice] = model.choose([request])
+            return _from_choice(choice)
+        while True:
+            parts.append(_from_reply(model, reply := model.reply(request)))
+            if not chain or not _goes_on(chain, parts):
+                return _joined(parts) if chain else parts[0]
+            results = [
+                ToolMessage(
+                    chain.results.get(call["name"], "ok"),
+                    tool_call_id=call["id"],
+                    name=call["name"],
+                )
+                for call in reply.tool_calls
+            ]
+            request = replace(request, messages=[*request.messages, reply, *results])
     except Exception as error:
-        return _failure(error)
+        return _failure(error)._replace(paid=[usage for part in parts for usage in part.paid])
+
+
+def _goes_on(chain: Chain, parts: list[Answer]) -> bool:
+    """Another reply is worth asking for while the expected calls could still all be made."""
+    calls = [call for part in parts for call in part.calls]
+    is_open = bool(parts[-1].calls) and not parts[-1].unreadable and len(calls) < chain.length
+    return is_open and all(call["name"] in chain.names for call in calls)
+
+
+def _joined(parts: list[Answer]) -> Answer:
+    counted = set(parts[0].usage).intersection(*(part.usage for part in parts))
+    paid = [usage for part in parts for usage in part.paid]
+    return parts[-1]._replace(
+        calls=[call for part in parts for call in part.calls],
+        sizes=[len(part.calls) for part in parts],
+        source=next((part.source for part in parts if part.paid), parts[-1].source),
+        usage={name: sum(part.usage[name] for part in parts) for name in counted},
+        seconds=sum(part.seconds for part in parts),
+        created=min(part.created for part in parts),
+        recording_keys=[key for part in parts for key in part.recording_keys],
+        paid=paid,
+    )
 
 
 def answer_batch(model: ChatModel, requests: Sequence[Request]) -> Iterator[Answer]:
@@ -84,4 +141,5 @@ def _answer(
     keys: Sequence[str],
 ) -> Answer:
     about = reply.source, reply.model, reply.usage, reply.seconds, reply.created
-    return Answer(calls, unreadable, probability, *about, keys)
+    paid = () if reply.source == "replayed" else (reply.usage,)
+    return Answer(calls, unreadable, probability, *about, keys, paid=paid)

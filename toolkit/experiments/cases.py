@@ -1,10 +1,12 @@
 """A case is a query and the tool that should be called for it, if any.
 
-`expected` is a name, "a | b" (either will do), "a + b" (both calls are needed) or null.
+`expected` is a name, "a | b" (either will do), "a + b" (both calls are needed), "a -> b" (both, in
+this order) or null.
 """
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -17,6 +19,7 @@ from toolkit.core.tools import BaseTool
 from toolkit.experiments.errors import ExperimentError
 from toolkit.experiments.files import bfcl
 from toolkit.experiments.files.records import Record, find_columns, read_records, records_in
+from toolkit.experiments.history import History, read_history
 
 OTHER_CHOICE = "(other)"
 
@@ -27,7 +30,8 @@ _NO_TOOL_WORDS = {
     *("", "-", "–", "—", "na", "n/a", "nan", "none", "null", "no tool", "no_tool", NO_TOOL),
     *("无", "無", "空", "无工具", "不调用", "不需要", "不调用工具", "无需工具"),
 }
-_FIELDS = ("query", "expected", "arguments", "tools", "system")
+THEN = re.compile("->|→|－＞")
+FIELDS = ("query", "expected", "arguments", "tools", "system", "history", "results")
 
 
 class Case(NamedTuple):
@@ -44,6 +48,8 @@ class Case(NamedTuple):
     arguments: Any = None
     tools: Any = None
     system: str | None = None
+    history: History | None = None
+    results: Any = None
     where: str = ""
     other_columns: Mapping[str, Any] = {}
     number: int = 0
@@ -62,7 +68,7 @@ def load_cases(
 
     Args:
         source: A CSV, TSV, Excel, JSON or JSON Lines file, a DataFrame, `(query, expected)`
-            pairs, or dicts. Optional fields: `arguments`, `tools` and `system`.
+            pairs, or dicts. Optional fields: `arguments`, `tools`, `system`, `history`, `results`.
         sheet: The sheet to read, if a workbook has cases on several.
         encoding: The text's encoding, for a file with too few words to tell it from.
         answers: A BFCL file's answers, if they are not in `possible_answer` beside it.
@@ -122,8 +128,8 @@ def read_cases(
 
 
 def to_frame(cases: list[Case]) -> pd.DataFrame:
-    columns = {field: [case[place] for case in cases] for place, field in enumerate(_FIELDS)}
-    for field in _FIELDS[2:]:
+    columns = {field: [case[place] for case in cases] for place, field in enumerate(FIELDS)}
+    for field in FIELDS[2:]:
         if all(value is None for value in columns[field]):
             del columns[field]
     for name in dict.fromkeys(name for case in cases for name in case.other_columns):
@@ -146,12 +152,23 @@ def _case(where: str, record: Any, tool_names: Collection[str]) -> Case:
         raise ExperimentError(f"{where} has no query. Fill it in, or delete the row.")
     if isinstance(query, Mapping | list):
         raise ExperimentError(f"{where}: the query must be text, not a {type(query).__name__}.")
+    query, expected = str(query).strip(), _expected(where, fields["expected"], tool_names)
+    history, results = fields.get("history"), fields.get("results")
+    if isinstance(history, str) and is_no_tool(history.strip()):
+        history = None
+    # Only calls in order are answered. Elsewhere a column of that name is the user's own.
+    if THEN.search(expected or ""):
+        results = _structured(where, "results", results)
+        if not isinstance(results, Mapping | None):
+            raise ExperimentError(f"{where}: give 'results' as {{tool name: what it returns}}.")
     return Case(
-        str(query).strip(),
-        _expected(where, fields["expected"], tool_names),
+        query,
+        expected,
         _structured(where, "arguments", fields.get("arguments")),
         _structured(where, "tools", fields.get("tools")),
         str(fields["system"]) if fields.get("system") else None,
+        None if history is None else read_history(where, history, query),
+        results,
         where,
         other_columns,
     )
@@ -160,15 +177,18 @@ def _case(where: str, record: Any, tool_names: Collection[str]) -> Case:
 def _fields(where: str, record: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """Split a record into the fields of a case, under their own names, and all the rest."""
     if isinstance(record, tuple | list) and len(record) in (2, 3):
-        return dict(zip(_FIELDS, map(_or_none, record), strict=False)), {}
+        return dict(zip(FIELDS, map(_or_none, record), strict=False)), {}
     if not isinstance(record, Mapping):
         raise ExperimentError(
             f"{where} is {repr(record)[:60]}, not a case. Give (query, expected) pairs, dicts with "
             "those keys, a DataFrame or a file."
         )
     names = tuple(record)
-    columns = find_columns(names)
-    for field in _FIELDS:
+    columns = dict(find_columns(names))
+    # A number under "turns" or "messages" is a count of the user's own.
+    if all(str(record[names[place]]).strip().isdigit() for place in columns.get("history", ())):
+        columns.pop("history", None)
+    for field in FIELDS:
         candidates = [names[place] for place in columns.get(field, ())]
         if len(candidates) > 1:
             raise ExperimentError(f"{where}: any of {candidates} could be {field!r}. Call one so.")
@@ -177,13 +197,7 @@ def _fields(where: str, record: Any) -> tuple[dict[str, Any], dict[str, Any]]:
                 f"{where} has no {field!r}, only {list(names)[:10]}. A case needs 'query' and "
                 "'expected', which is null where no tool should be called."
             )
-    for name in (names[place] for place in columns.get("history", ())):
-        if _holds_messages(record[name]):
-            raise ExperimentError(
-                f"{where}: {name!r} holds earlier messages, but a case is one query, and the model "
-                "would not see them. Put what it needs in the query, and rename the column."
-            )
-    used = {names[columns[field][0]]: field for field in _FIELDS if field in columns}
+    used = {names[columns[field][0]]: field for field in FIELDS if field in columns}
     listed = names[columns["expected"][0]]
     if (
         isinstance(value := record[listed], list)
@@ -191,8 +205,8 @@ def _fields(where: str, record: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         and str(listed).lower() != "expected"
     ):
         raise ExperimentError(
-            f"{where}: {listed!r} lists several tools. Write 'a | b' if either will do, or "
-            "'a + b' if both calls are needed."
+            f"{where}: {listed!r} lists several tools. Write 'a | b' if either will do, "
+            "'a + b' if both calls are needed, or 'a -> b' for both in that order."
         )
     fields = {field: _or_none(record[name]) for name, field in used.items()}
     for name in (name for name, field in used.items() if field == "arguments" != name):
@@ -207,11 +221,6 @@ def _fields(where: str, record: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _or_none(value: Any) -> Any:
     return None if value is pd.NA or (isinstance(value, float) and value != value) else value
-
-
-def _holds_messages(value: Any) -> bool:
-    text = str(_or_none(value)).strip()
-    return not (is_no_tool(text) or text in ("[]", "()", "{}") or text.isdigit())
 
 
 def _expected(where: str, value: Any, tool_names: Collection[str]) -> str | None:

@@ -13,9 +13,12 @@ from toolkit.core.support.display import Displayable
 from toolkit.core.tools import BaseTool
 from toolkit.experiments import quoting, tables
 from toolkit.experiments.decisions import Evidence
+from toolkit.experiments.edits import edits
 from toolkit.experiments.errors import ExperimentError, suggest
+from toolkit.experiments.gate import Gate, gate
+from toolkit.experiments.history import read_history, renamed
 from toolkit.experiments.rounding import rounded
-from toolkit.experiments.variants import Change, added, applied, read_tools
+from toolkit.experiments.variants import Changes, added, applied, read_tools
 from toolkit.experiments.verdict import verdict
 from toolkit.util.text import plural
 
@@ -34,6 +37,7 @@ class Comparison(Displayable):
         cases: The cases, indexed by the `case` of the trials.
         tools: The tools before any variant's changes.
         variants: Each label's changed tools, by original name. The first is the baseline.
+        copies: The variants that make just the baseline's requests.
         settings: The keywords that decided what was asked.
         recording_keys: The recordings behind the answers, for `export_recordings`.
         sweep: What the variants are levels of, if this is a sweep.
@@ -43,13 +47,14 @@ class Comparison(Displayable):
     trials: pd.DataFrame
     cases: pd.DataFrame
     tools: list[BaseTool]
-    variants: dict[str, dict[str, Change]]
+    variants: dict[str, Changes]
     model_names: dict[str, str]
     settings: dict[str, Any]
     run_notes: list[str]
     recording_keys: list[str]
     sweep: str | None
     distractors: list[BaseTool]
+    copies: list[str] = field(default_factory=list)
     models: dict[str, ChatModel] = field(default_factory=dict)
     index: Callable[..., Any] | None = None
     attempts: "Comparison | None" = None
@@ -79,7 +84,7 @@ class Comparison(Displayable):
         # Two files can have one name, so the ids that answered count too.
         answered = self.trials.loc[self.trials["chance"].notna(), "model"]
         one_model = len(set(self.model_names.values())) == answered.nunique() == 1
-        return Evidence.of(self.trials, list(self.variants), one_model)
+        return Evidence.of(self.trials, list(self.variants), one_model, self.copies)
 
     @property
     def measure(self) -> str:
@@ -98,7 +103,8 @@ class Comparison(Displayable):
         table = tables.summary(self.trials, evidence.scores, evidence.accuracy_gaps)
         if self.measure == "chance":
             table = table.join(tables.chance_summary(evidence.chances, evidence.gaps))
-        return table.assign(decision=pd.Series(evidence.decisions))
+        table = table.assign(decision=pd.Series(evidence.decisions))
+        return table.join(tables.call_summary(self.trials))
 
     @property
     def unjudged(self) -> list[str]:
@@ -140,6 +146,21 @@ class Comparison(Displayable):
         offered = {label: self.named_tools(label) for label in self.variants}
         return quoting.quoted(offered, self.cases["query"])
 
+    @cached_property
+    def edits(self) -> pd.DataFrame:
+        """What each variant changes from the baseline, with the text `before` and `after`."""
+        return edits(self)
+
+    @cached_property
+    def untested(self) -> list[str]:
+        """The tools that are offered, but that no case expects."""
+        named = {name for each in self.cases["expected"].dropna().unique() for name in each.split()}
+        offered = (name for label in self.variants for name in self.named_tools(label))
+        return [name for name in dict.fromkeys(offered) if name not in named]
+
+    def system_prompt_of(self, variant: str | None = None) -> str | None:
+        return self.variants[self._label(variant)].prompt(self.settings["system_prompt"])
+
     def tools_of(self, variant: str | None = None) -> list[BaseTool]:
         """Give the tools as a variant describes them. Here and below, None is the last variant."""
         return list(self.named_tools(variant).values())
@@ -176,9 +197,11 @@ class Comparison(Displayable):
         pool = applied([*self.distractors, *(read_tools(row.get("tools")) or self.tools)], changes)
         pool = self.named_tools(label) | pool
         offered = [pool[name] for name in trials["offered"].iloc[0]]
-        system = "\n\n".join(filter(None, [self.settings["system_prompt"], row.get("system")]))
+        system = "\n\n".join(filter(None, [self.system_prompt_of(label), row.get("system")]))
+        history = read_history(f"Case {case}", row.get("history") or [], row["query"])
+        earlier = [renamed(message, changes.new_names()) for message in history or ()]
         options = {"system_prompt": system or None, **self._with_model(label, options)}
-        return probabilities(offered, row["query"], **options)
+        return probabilities(offered, row["query"], history=earlier, **options)
 
     def rerun(self, variants: Mapping[str, Any], **options: Any) -> "Comparison":
         """Compare these variants with the same tools, cases, model and settings."""
@@ -193,19 +216,15 @@ class Comparison(Displayable):
 
         return plot(self, kind)
 
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the summary, flips and trials to .xlsx, or the trials to .csv or .tsv."""
-        from toolkit.experiments.files.exporting import export
+    def gate(self, min_accuracy: float | None = None) -> Gate:
+        """Say whether the last variant may ship, as `toolkit eval` does: `assert result.gate()`."""
+        return gate(self, min_accuracy)
 
-        if self.attempts:
-            return self.attempts.export(path)
-        verdicts = pd.DataFrame({"verdict": [self.verdict, *self.notes]})
-        sheets = {"summary": self.summary.reset_index(), "verdict": verdicts, "flips": self.flips}
-        offered = [
-            ", ".join(names) if len(names) <= 20 else plural(len(names), "tool")
-            for names in self.trials["offered"]
-        ]
-        export({**sheets, "trials": self.trials.assign(offered=offered)}, path)
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a report to .html or .md, every table to .xlsx, or the trials to .csv or .tsv."""
+        from toolkit.experiments.reports.export import export
+
+        export(self.attempts or self, path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole result as JSON. It holds no code and no provider key."""
@@ -223,6 +242,7 @@ class Comparison(Displayable):
         # Only the interval that decides is shown, so that the table agrees with the verdict.
         hidden = ["diff_low", "diff_high", "p_value", "chance_p"] * (self.measure == "chance")
         hidden += ["decision"] * (len(self.variants) == 1)
+        hidden += ["extra_calls"] * ("extra_calls" in self.summary)  # A note tells of any.
         shown = self.summary.drop(columns=hidden).dropna(axis=1, how="all")
         with pd.option_context("display.unicode.east_asian_width", True):
             table = shown.to_string(
@@ -263,6 +283,14 @@ class Comparison(Displayable):
                 f"{len(failures):,} of {plural(total, 'request')} failed and are not scored. Run "
                 f"again to retry them. The first: {failures[0][:300]}"
             )
+        if overlooked := ((self.trials["extra_calls"] > 0) & self.trials["correct"]).sum():
+            yield (
+                f"Replies that count as right by their first call, but make more calls: "
+                f"{overlooked:,}. See trials['called']."
+            )
+        if names := self.untested:
+            rest = f" and {len(names) - 10:,} more (see .untested)" * (len(names) > 10)
+            yield f"No case expects {', '.join(names[:10])}{rest}, so a miss there cannot show."
         for label, cases in self.quoted.groupby("variant", sort=False)["case"]:
             yield (
                 f"The descriptions of {label!r} quote {plural(cases.nunique(), 'case')} (see "

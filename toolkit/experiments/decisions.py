@@ -5,7 +5,7 @@ the hard cases of one variant. So a decision stands only if no missing answer co
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -19,8 +19,8 @@ from toolkit.experiments.statistics import (
     paired_difference,
 )
 
-# Edits that change no meaning move a score by less than this: see tests/benchmarks/idle_edits.py.
-MARGIN = 0.04
+# Edits that change no meaning move the chance by up to this: see tests/benchmarks/idle_edits.py.
+MARGIN = 0.03
 # A gap below this is not worth the cases that it would take to find.
 SMALL_GAP = 0.05
 # With a larger share of its requests failed, a variant's answers do not stand for all its cases.
@@ -48,17 +48,25 @@ class Evidence:
 
     Attributes:
         measure: "chance" or "accuracy", whichever decides.
+        copies: The variants that make just the baseline's requests, and so share its answers.
     """
 
     trials: pd.DataFrame
     labels: Sequence[str]
     measure: str
+    copies: Sequence[str] = ()
 
     @classmethod
-    def of(cls, trials: pd.DataFrame, labels: Sequence[str], one_model: bool) -> "Evidence":
+    def of(
+        cls,
+        trials: pd.DataFrame,
+        labels: Sequence[str],
+        one_model: bool,
+        copies: Sequence[str] = (),
+    ) -> "Evidence":
         # A model that is surer of itself has a higher chance, without choosing any better.
         is_read = one_model and _read_cases(trials).mean() >= 0.5
-        return cls(trials, labels, "chance" if is_read else "accuracy")
+        return cls(trials, labels, "chance" if is_read else "accuracy", copies)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -98,7 +106,7 @@ class Evidence:
     def unjudged(self) -> list[str]:
         """The variants that failed requests, their own or the baseline's, leave in doubt."""
         failed = set(self.trials.loc[self.trials["correct"].isna(), "variant"])
-        extremes = [self._if_failures_favour(side) for side in (True, False) if failed]
+        extremes = [self.if_failures_favour(side) for side in (True, False) if failed]
         doubts = []
         for label in self.gaps:
             pair = {label, self.labels[0]}
@@ -114,12 +122,10 @@ class Evidence:
 
     @cached_property
     def _seen(self) -> dict[str, str]:
-        return {
-            label: "unsure" if label in self.disputed else decide(gap)
-            for label, gap in self.gaps.items()
-        }
+        seen = {label: decide(gap) for label, gap in self.gaps.items()}
+        return seen | dict.fromkeys(self.disputed, "unsure") | dict.fromkeys(self.copies, "same")
 
-    def _if_failures_favour(self, variants: bool) -> "Evidence":
+    def if_failures_favour(self, variants: bool) -> "Evidence":
         """Give the evidence if every failure hid a point for the variants, or for the baseline."""
         trials, baseline = self.trials, self.labels[0]
         # A case that neither side answered favours neither.
@@ -129,13 +135,14 @@ class Evidence:
         trials = trials[~left_out.to_numpy(bool)]
         correct = trials["correct"].fillna((trials["variant"] != baseline) == variants)
         chance = trials["chance"].mask(trials["correct"].isna(), correct.astype(float))
-        return Evidence(trials.assign(correct=correct, chance=chance), self.labels, self.measure)
+        return replace(self, trials=trials.assign(correct=correct, chance=chance))
 
 
 def disputes(accuracy: Difference, deciding: Difference) -> bool:
     """Whether accuracy clearly shows something else, or moves far the other way."""
     decision, by_accuracy = decide(deciding), decide(accuracy)
     if by_accuracy in ("better", "worse"):
-        return decision != by_accuracy
+        along = deciding.estimate if by_accuracy == "better" else -deciding.estimate
+        return decision != by_accuracy and not (decision == "unsure" and along >= SMALL_GAP)
     against = {"better": -accuracy.estimate, "worse": accuracy.estimate}.get(decision, 0)
     return round(against, 9) >= SMALL_GAP

@@ -9,33 +9,41 @@ import json
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from toolkit.core.calls import ToolCall
-from toolkit.core.messages import HumanMessage, Message, SystemMessage
 from toolkit.core.model import ChatModel, Replay, Request, Want
 from toolkit.core.tools import BaseTool
-from toolkit.experiments.answers import NO_ANSWER, Answer
-from toolkit.experiments.cases import NO_TOOL, Case, read_cases
+from toolkit.experiments.answers import NO_ANSWER, Answer, Chain
+from toolkit.experiments.cases import Case, read_cases
 from toolkit.experiments.errors import ExperimentError
-from toolkit.experiments.judging import FAILED, expectation, judge, needs_whole_reply
+from toolkit.experiments.history import conversation
+from toolkit.experiments.judging import FAILED, expectation, judge, needs_whole_reply, written
 from toolkit.experiments.options import Options
-from toolkit.experiments.variants import Change, applied, read_tools
+from toolkit.experiments.variants import (
+    Changes,
+    added,
+    applied,
+    is_whole,
+    read_tools,
+    read_variants,
+)
+from toolkit.util.text import as_json, rough_tokens
+
+NO_VARIANTS: Mapping[str, Any] = {"tools": {}}
 
 
 class Suite(NamedTuple):
-    """The shared tools, the checked cases, and how many copies of a case were left out."""
+    """The shared tools, the checked cases and variants, and how many copies were left out."""
 
     tools: list[BaseTool]
     cases: list[Case]
     copies: int
-
-    def tool_names(self) -> set[str]:
-        sets = {id(case.available): case.available for case in self.cases}
-        return {tool.name for tool in self.tools}.union(*sets.values())
+    variants: dict[str, Changes]
+    names: set[str]  # of the shared tools and the cases' own
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Arm:
 
     label: str
     model: ChatModel
-    changes: Mapping[str, Change] = field(default_factory=dict)
+    changes: Changes = field(default_factory=lambda: Changes({}))
     retrieve: int | None = None
     distractors: Sequence[BaseTool] = ()
     position: int | None = None
@@ -72,6 +80,10 @@ class Menu:
     def text(self) -> str:
         return json.dumps(self.schemas, default=str)
 
+    @cached_property
+    def tokens(self) -> int:
+        return rough_tokens(as_json(self.schemas))
+
 
 @dataclass(slots=True, eq=False)
 class Trial:
@@ -86,12 +98,21 @@ class Trial:
     order: int = 0
     replay: Replay = "prefer"
     answer: Answer = NO_ANSWER
+    chain: Chain | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)
     twins: list["Trial"] = field(default_factory=list)  # They make the same request.
 
     @property
     def sample(self) -> int:
         """The likeliest name is the same every time, so only whole replies are asked for again."""
         return self.repeat if self.want == "reply" else 0
+
+    @property
+    def key(self) -> object:
+        """Equal for trials that ask the same model the same thing."""
+        earlier = repr([self.case.history, self.chain]) if self.case.history or self.chain else ""
+        asked = self.menu.text, self.system, earlier, self.case.query, self.sample, self.want
+        return id(self.arm.model), asked
 
     @property
     def outcome(self) -> str:
@@ -114,38 +135,64 @@ class Trial:
         return min(1.0, math.fsum([*calls, choice.no_tool * (None in accepted)]))
 
     def request(self) -> Request:
-        messages: list[Message] = [SystemMessage(self.system)] if self.system else []
-        messages.append(HumanMessage(self.case.query))
-        return Request(
-            messages,
-            self.menu.schemas,
-            repeat=self.sample,
-            replay=self.replay,
-        )
+        messages = conversation(self.system, self.case.history, self.case.query, self.renamed)
+        return Request(messages, self.menu.schemas, repeat=self.sample, replay=self.replay)
 
 
-def read_suite(tools: Any, cases: Any) -> Suite:
+def read_suite(tools: Any, cases: Any, variants: Any = NO_VARIANTS) -> Suite:
     """Check every case against the tools. A copy of a case is no new evidence, so it is dropped."""
     shared = {tool.name: tool for tool in read_tools(tools)}
-    rows = read_cases(cases, shared)
+    rows = list(_with_their_tools(read_cases(cases, shared), shared))
+    sets = {id(case.available): case.available for case in rows}
+    names = set(shared).union(*sets.values())
+    checked = read_variants(variants, names)
+    if any(case.tools for case in rows) and (
+        any(map(is_whole, variants.values()))
+        or any(added(each, names) for each in checked.values())
+    ):
+        raise ExperimentError(
+            "These cases bring their own tools, so a variant cannot be a list of tools or add "
+            "one. Give {tool name: change} for the tools that the cases have."
+        )
+    known = {key: _parameters(each, checked.values(), names) for key, each in sets.items()}
     distinct: dict[object, Case] = {}
-    tool_sets: dict[str, dict[str, BaseTool]] = {}
     for number, case in enumerate(rows):
+        expected = expectation(case, known[id(case.available)])
+        case = case._replace(number=number, calls=expected)
+        if case.expected is not None:
+            case = case._replace(expected=written(expected))
+        details = repr([case.arguments, case.history, case.results if expected[-1].step else None])
+        distinct.setdefault(
+            (case.query, case.expected, details, case.system, id(case.available)), case
+        )
+    copies = len(rows) - len(distinct)
+    return Suite(list(shared.values()), list(distinct.values()), copies, checked, names)
+
+
+def _with_their_tools(cases: list[Case], shared: dict[str, BaseTool]) -> Iterator[Case]:
+    sets: dict[str, dict[str, BaseTool]] = {}
+    for case in cases:
         offered = shared
         if case.tools:
             own = read_tools(case.tools)
             definitions = [tool.schema for tool in own]
-            offered = tool_sets.setdefault(repr(definitions), {tool.name: tool for tool in own})
+            offered = sets.setdefault(repr(definitions), {tool.name: tool for tool in own})
             case = case._replace(tools=definitions)
         if not offered:
             raise ExperimentError(f"{case.where} has no tools to choose from. Give at least one.")
-        expected = expectation(case, offered)
-        if case.expected is not None and case.expected not in offered:
-            parts = (" | ".join(name or NO_TOOL for name in call.names) for call in expected)
-            case = case._replace(expected=" + ".join(parts))
-        key = (case.query, case.expected, repr(case.arguments), case.system, id(offered))
-        distinct.setdefault(key, case._replace(number=number, available=offered, calls=expected))
-    return Suite(list(shared.values()), list(distinct.values()), len(rows) - len(distinct))
+        yield case._replace(available=offered)
+
+
+def _parameters(
+    tools: Mapping[str, BaseTool], variants: Iterable[Changes], names: set[str]
+) -> dict[str, set[str]]:
+    """A case may expect a tool, or a parameter, that only some of the variants have."""
+    found = {name: set(tool.args) for name, tool in tools.items()}
+    for changes in variants:
+        for name in [*tools, *(changes.keys() - names)]:
+            if isinstance(tool := changes.get(name), BaseTool):
+                found.setdefault(name, set()).update(tool.args)
+    return found
 
 
 def lay_out(cases: Sequence[Case], arms: Sequence[Arm], options: Options) -> Iterator[Trial]:
@@ -155,13 +202,27 @@ def lay_out(cases: Sequence[Case], arms: Sequence[Arm], options: Options) -> Ite
         # With a temperature, the likeliest name need not be the one that the model writes.
         is_greedy = not getattr(arm.model, "temperature", None)
         may_read_name = options.method == "auto" and is_greedy and arm.model.can_choose
+        prompt, renamed = arm.changes.prompt(options.system_prompt), arm.changes.new_names()
         for case, order, menu in zip(cases, dealt, _menus(arm, cases, dealt, options), strict=True):
             want: Want = (
                 "choice" if may_read_name and not needs_whole_reply(case.calls) else "reply"
             )
-            system = "\n\n".join(filter(None, [options.system_prompt, case.system])) or None
+            system = "\n\n".join(filter(None, [prompt, case.system])) or None
+            chain = _chain(case, renamed) if case.calls[-1].step else None
+            order = 0 if arm.retrieve else order
             for repeat in range(options.repeats):
-                yield Trial(arm, case, menu, system, want, repeat, 0 if arm.retrieve else order)
+                yield Trial(
+                    arm, case, menu, system, want, repeat, order, chain=chain, renamed=renamed
+                )
+
+
+def _chain(case: Case, renamed: Mapping[str, str]) -> Chain:
+    names = {renamed.get(name, name) for call in case.calls for name in call.names}
+    results = {
+        renamed.get(name, name): result if isinstance(result, str) else as_json(result)
+        for name, result in (case.results or {}).items()
+    }
+    return Chain(len(case.calls), sorted(names), results)
 
 
 def deal_orders(cases: Sequence[Case], orders: int, seed: int) -> list[int]:

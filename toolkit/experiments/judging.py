@@ -1,90 +1,86 @@
 """Decides the outcome of one trial from the calls that the model made. No tool is run."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from toolkit.core.calls import ToolCall, UnreadableArguments
 from toolkit.core.tools import BaseTool
-from toolkit.experiments.cases import NO_TOOL, Case, is_no_tool
+from toolkit.experiments.arguments import check_matchers, fits, is_optional, most_pairs
+from toolkit.experiments.cases import NO_TOOL, THEN, Case, is_no_tool
 from toolkit.experiments.errors import ExperimentError, suggest
 
 RIGHT, FAILED = "right", "request failed"
 OUTCOMES = (
     *(RIGHT, "wrong tool", "invented tool", "no call", "needless call", "bad arguments"),
-    *("unreadable", FAILED),
+    *("wrong order", "unreadable", FAILED),
 )
-_MATCHERS = ("$any", "$exact", "$optional", "$loose")
+MOST_STEPS = 20
 
 
 class ExpectedCall(NamedTuple):
-    """One call to any of `names`, where None stands for making no call."""
+    """One call to any of `names`, where None stands for making no call.
+
+    Calls with the same `step` may come in any order, and must come before those of a later one.
+    """
 
     names: tuple[str | None, ...]
     arguments: Mapping[str, Any] | None = None
+    step: int = 0
 
 
 Expectation = tuple[ExpectedCall, ...]
+# The names of each tool's parameters, in every version of it.
+Parameters = Mapping[str, Collection[str]]
 
 
-def expectation(case: Case, tools: Mapping[str, BaseTool]) -> Expectation:
+def expectation(case: Case, tools: Parameters) -> Expectation:
     """Read a case's `expected` and `arguments`, refusing what no reply could get right."""
     where = f"{case.where} ({case.query[:40]!r})"
-    if case.expected is None:
-        calls: list[tuple[str | None, ...]] = [(None,)]
-    elif case.expected in tools:
-        calls = [(case.expected,)]
-    else:
-        parts = [re.split("[|｜]", part) for part in case.expected.split("+")]
-        calls = [tuple(_name(where, name.strip(), tools) for name in part) for part in parts]
-    if len(calls) > 1 and any(None in names for names in calls):
-        raise ExperimentError(f"{where}: each part of {case.expected!r} must name a tool.")
-    if not case.arguments:
-        return tuple(ExpectedCall(names) for names in calls)
-    given = [case.arguments] if isinstance(case.arguments, Mapping) else case.arguments
+    calls = _calls(where, case.expected, tools)
+    for name in case.results or () if calls[-1].step else ():
+        if name not in tools:
+            raise ExperimentError(
+                f"{where} has a result for {name!r}, which is not a tool. {suggest(name, tools)}"
+            )
+    if not case.arguments and (case.arguments != {} or case.expected is None):
+        return tuple(calls)
+    given = case.arguments or [{}] * len(calls)
+    given = [given] if isinstance(given, Mapping) else given
     if len(given) != len(calls) or not all(isinstance(item, Mapping | None) for item in given):
         raise ExperimentError(f"{where}: give one object of arguments for each expected call.")
-    for names, arguments in zip(calls, given, strict=True):
-        known = {parameter for name in names if name for parameter in tools[name].args}
+    for call, arguments in zip(calls, given, strict=True):
+        known = {parameter for name in call.names if name for parameter in tools[name]}
         for key, value in (arguments or {}).items():
-            _check_matchers(f"{where}, argument {key!r}", value)
-            if key not in known and not _is_optional(value):
+            check_matchers(f"{where}, argument {key!r}", value)
+            if key not in known and not is_optional(value):
                 tool = case.expected or NO_TOOL
                 raise ExperimentError(
                     f"{where}: {tool} has no parameter {key!r}. {suggest(key, known)}"
                 )
-    return tuple(map(ExpectedCall, calls, given))
+    return tuple(call._replace(arguments=each) for call, each in zip(calls, given, strict=True))
 
 
-def _check_matchers(where: str, wanted: Any) -> None:
-    """Refuse an expected value that `_same` cannot read, as the model would get the blame."""
-    if callable(wanted) or isinstance(wanted, set | frozenset | re.Pattern):
-        raise ExperimentError(
-            f"{where}: a {type(wanted).__name__} cannot be matched. Give a value, or several as "
-            '{"$any": [...]}.'
+def _calls(where: str, expected: str | None, tools: Parameters) -> list[ExpectedCall]:
+    if expected is None or expected in tools:
+        return [ExpectedCall((expected,))]
+    calls = [
+        ExpectedCall(
+            tuple(_name(where, name.strip(), tools) for name in re.split("[|｜]", part)), None, step
         )
-    inner = wanted if isinstance(wanted, list | tuple) else ()
-    if isinstance(wanted, Mapping):
-        inner = list(wanted.values())
-        if marked := [key for key in wanted if str(key).startswith("$")]:
-            if unknown := [key for key in marked if key not in _MATCHERS]:
-                raise ExperimentError(
-                    f"{where}: {unknown[0]!r} is not a matcher. Use $any, $exact or $optional. If "
-                    'it is a key that the model must write, put the value in {"$exact": ...}.'
-                )
-            kinds = wanted.keys() - {"$optional", "$loose"}
-            inner = () if kinds == {"$exact"} else wanted.get("$any")  # type: ignore[assignment]
-            if len(kinds) != 1 or not isinstance(inner, list | tuple):
-                raise ExperimentError(
-                    f'{where}: write {{"$any": [values]}} or {{"$exact": value}}, with no other '
-                    'key beside it but "$optional".'
-                )
-    for item in inner:
-        _check_matchers(where, item)
+        for step, parts in enumerate(THEN.split(expected))
+        for part in parts.split("+")
+    ]
+    if len(calls) > 1 and any(None in call.names for call in calls):
+        raise ExperimentError(f"{where}: each part of {expected!r} must name a tool.")
+    if calls[-1].step and len(calls) > MOST_STEPS:
+        raise ExperimentError(f"{where} has over {MOST_STEPS} calls in order, the limit.")
+    return calls
 
 
-def _name(where: str, name: str, tools: Mapping[str, BaseTool]) -> str | None:
+def _name(where: str, name: str, tools: Parameters) -> str | None:
     if name in tools:
         return name
     if name and is_no_tool(name):
@@ -92,11 +88,18 @@ def _name(where: str, name: str, tools: Mapping[str, BaseTool]) -> str | None:
     alike = [known for known in tools if known.casefold() == normalize("NFKC", name).casefold()]
     if len(alike) == 1:
         return alike[0]
-    several = " Write 'a | b' if either will do, or 'a + b' for both." * bool(
-        re.search("[,;，、]", name)
-    )
+    several = " Write 'a | b' if either will do, 'a + b' for both, or 'a -> b' for both in order."
     raise ExperimentError(
-        f"{where} expects {name!r}, which is not a tool. {suggest(name, tools)}{several}"
+        f"{where} expects {name!r}, which is not a tool. {suggest(name, tools)}"
+        + several * bool(re.search("[,;，、>]", name))
+    )
+
+
+def written(expected: Expectation) -> str:
+    """Give an expectation in its one spelling."""
+    return " -> ".join(
+        " + ".join(" | ".join(name or NO_TOOL for name in call.names) for call in calls)
+        for _, calls in groupby(expected, lambda call: call.step)
     )
 
 
@@ -120,73 +123,29 @@ def judge(
     if is_partial or any(isinstance(call["args"], UnreadableArguments) for call in calls):
         return "unreadable"
     by_name = [[call["name"] in wanted.names for call in calls] for wanted in expected]
-    if _most_pairs(by_name) < min(len(calls), len(expected)):
+    if most_pairs(by_name) < min(len(calls), len(expected)):
         return "wrong tool"
     if len(calls) != len(expected):
         return "no call" if len(calls) < len(expected) else "needless call"
+    if not _is_in_order(expected, by_name):
+        return "wrong order"
     in_full = [[_fits(wanted, call, offered) for call in calls] for wanted in expected]
-    return RIGHT if _most_pairs(in_full) == len(expected) else "bad arguments"
+    if _is_in_order(expected, in_full):
+        return RIGHT
+    return "wrong order" if most_pairs(in_full) == len(expected) else "bad arguments"
 
 
-def _most_pairs(fits: list[list[bool]]) -> int:
-    """Count the expected calls that can each be given a call of their own, in any order."""
-    if len(fits) == 1:
-        return int(any(fits[0]))
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import maximum_bipartite_matching
-
-    return int((maximum_bipartite_matching(csr_array(fits)) >= 0).sum())
+def _is_in_order(expected: Expectation, fitting: list[list[bool]]) -> bool:
+    """Whether each expected call can have a call of its own, among the places of its step."""
+    return len(expected) == most_pairs(
+        [
+            [fit and place.step == wanted.step for fit, place in zip(row, expected, strict=True)]
+            for wanted, row in zip(expected, fitting, strict=True)
+        ]
+    )
 
 
 def _fits(wanted: ExpectedCall, call: ToolCall, offered: Mapping[str, BaseTool]) -> bool:
-    if call["name"] not in wanted.names or wanted.arguments is None:
-        return call["name"] in wanted.names
-    tool, given = offered[call["name"]], call["args"]
-    return set(tool.parameters.get("required", ())) <= given.keys() <= tool.args.keys() and _has(
-        wanted.arguments, given, loose=False
+    return call["name"] in wanted.names and (
+        wanted.arguments is None or fits(wanted.arguments, offered[call["name"]], call["args"])
     )
-
-
-def _is_optional(wanted: Any) -> bool:
-    return isinstance(wanted, Mapping) and bool(wanted.get("$optional"))
-
-
-def _has(wanted: Mapping[str, Any], given: Mapping[str, Any], loose: bool) -> bool:
-    return all(
-        _same(value, given[key], loose) if key in given else _is_optional(value)
-        for key, value in wanted.items()
-    )
-
-
-def _same(wanted: Any, given: Any, loose: bool) -> bool:
-    if isinstance(wanted, Mapping) and "$exact" in wanted:
-        return _equal(wanted["$exact"], given)
-    if isinstance(wanted, Mapping) and "$any" in wanted:
-        return any(
-            _same(option, given, loose or bool(wanted.get("$loose"))) for option in wanted["$any"]
-        )
-    if isinstance(wanted, Mapping):
-        return (
-            isinstance(given, Mapping)
-            and given.keys() <= wanted.keys()
-            and _has(wanted, given, loose)
-        )
-    if isinstance(wanted, list | tuple):
-        return (
-            isinstance(given, list)
-            and len(given) == len(wanted)
-            and all(_same(*pair, loose) for pair in zip(wanted, given, strict=True))
-        )
-    if isinstance(wanted, str) and isinstance(given, str):
-        ignored = r"[\s,./\-_*^]" if loose else r"^\s+|\s+$"
-        return re.sub(ignored, "", wanted).casefold() == re.sub(ignored, "", given).casefold()
-    return _equal(wanted, given)
-
-
-def _equal(wanted: Any, given: Any) -> bool:
-    """Compare as JSON does, where true is not 1."""
-    if isinstance(wanted, Mapping) and isinstance(given, Mapping):
-        return wanted.keys() == given.keys() and all(_equal(wanted[k], given[k]) for k in wanted)
-    if isinstance(wanted, list | tuple) and isinstance(given, list):
-        return len(wanted) == len(given) and all(map(_equal, wanted, given))
-    return isinstance(wanted, bool) == isinstance(given, bool) and bool(wanted == given)

@@ -26,13 +26,14 @@ class Options:
     retrieve: int | None = None
     index: Callable[..., Any] | None = None
     refresh: bool = False
+    budget: int | None = None
     concurrency: int | None = None
     executor: Executor | None = None
     progress: bool | Callable[[Progress], object] = True
     stop: Event | None = None
 
     def __post_init__(self) -> None:
-        for name in ("orders", "repeats", "retrieve", "concurrency"):
+        for name in ("orders", "repeats", "retrieve", "budget", "concurrency"):
             if name in ("orders", "repeats") or getattr(self, name) is not None:
                 require_count(name, getattr(self, name))
         require_count("seed", self.seed, least=0)

@@ -19,6 +19,7 @@ class Progress(NamedTuple):
     """Counts of requests. `done` includes those that were `recorded` and those that `failed`.
 
     `scores` has, for each variant that has any yet, its right answers and its answers.
+    `estimate` says what a hosted model's requests are likely to cost.
     """
 
     done: int
@@ -27,6 +28,7 @@ class Progress(NamedTuple):
     failed: int = 0
     seconds_left: float | None = None
     scores: Mapping[str, tuple[int, int]] = {}
+    estimate: str = ""
 
     @property
     def text(self) -> str:
@@ -66,7 +68,8 @@ class Tracker:
         before = self._scores.get(label, (0, 0))
         self._scores[label] = before[0] + right, before[1] + answers
 
-    def expect(self, live: int, recorded: int = 0) -> None:
+    def expect(self, live: int, recorded: int = 0, estimate: str = "") -> None:
+        self.progress = self.progress._replace(estimate=estimate)
         done, total, earlier, failed, *_ = self.progress
         self._report(done + recorded, total + live + recorded, earlier + recorded, failed, None)
 
@@ -79,7 +82,9 @@ class Tracker:
         self, done: int, total: int, recorded: int, failed: int, left: float | None
     ) -> None:
         scores = {label: score for label, score in self._scores.items() if score[1]}
-        self.progress = Progress(done, total, recorded, failed, left, scores)
+        self.progress = Progress(
+            done, total, recorded, failed, left, scores, self.progress.estimate
+        )
         self.report(self.progress)
 
     def check(self) -> None:
@@ -125,10 +130,11 @@ def _notebook_bar() -> Iterator[Callable[[Progress], object]]:
             due = time.monotonic() + 0.2
             bar = f'<progress value="{progress.done}" max="{progress.total}"></progress>'
             # MathJax would typeset a label that has two dollar signs.
-            scores = (
-                f'<div class="tex2jax_ignore mathjax_ignore">{escape(progress.score_text)}</div>'
+            lines = [line for line in (progress.estimate, progress.score_text) if line]
+            scores = "".join(
+                f'<div class="tex2jax_ignore mathjax_ignore">{escape(line)}</div>' for line in lines
             )
-            plain = f"{progress.text}\n{progress.score_text}"
+            plain = "\n".join([progress.text, *lines])
             handle.update(
                 {"text/html": f"{bar} {progress.text}{scores}", "text/plain": plain}, raw=True
             )
@@ -149,6 +155,8 @@ def _terminal_bar() -> Iterator[Callable[[Progress], object]]:
         if bar is None and progress.done < progress.total:
             from tqdm import tqdm
 
+            if progress.estimate:
+                print(progress.estimate, file=sys.stderr)
             layout = "|{bar:20}| {desc}"
             bar = tqdm(
                 None, progress.text, progress.total, initial=progress.done, bar_format=layout

@@ -12,12 +12,14 @@ from dataclasses import replace
 
 from toolkit.core.model import ChatModel
 from toolkit.experiments.answers import NO_ANSWER, Answer, answer
+from toolkit.experiments.cost import Cost, Meter, expected_cost
 from toolkit.experiments.design import Trial
+from toolkit.experiments.errors import Stopped
 from toolkit.experiments.judging import RIGHT
 from toolkit.experiments.options import Options
 from toolkit.experiments.progress import Tracker, reporter
 from toolkit.experiments.scheduling import ask_live
-from toolkit.util.errors import ModelError, ToolkitError
+from toolkit.util.errors import ModelError, ReplayMiss, ToolkitError
 
 DAY = 24 * 60 * 60
 MOST_FAILURES_IN_A_ROW = 20
@@ -26,30 +28,54 @@ _PASSING = {"rate_limit", "server", "timeout", "bad_reply", "context", "truncate
 _PASSING |= {"bad_request", "other"}
 
 
-def run_trials(trials: Sequence[Trial], options: Options) -> int:
-    """Fill in each trial's `answer`, and give the number of recordings that were asked again."""
-    for model in {id(trial.arm.model): trial.arm.model for trial in trials}.values():
-        model.begin_experiment()
-    # Trials that make the same request share one answer, which the first of them gets.
-    firsts: dict[object, Trial] = {}
-    asked = [firsts.setdefault(_request_key(trial), trial) for trial in trials]
-    rivals: dict[object, list[Trial]] = defaultdict(list)
-    for trial, first in zip(trials, asked, strict=True):
-        if trial is not first:
-            first.twins.append(trial)
-        if trial.arm.model.may_drift:
-            rivals[id(trial.arm.model), trial.case.number].append(first)
+def run_trials(trials: Sequence[Trial], options: Options) -> list[str]:
+    """Fill in each trial's `answer`, and give notes on what was asked again and what was spent."""
+    firsts, rivals = _distinct(trials)
+    meter = Meter(options.budget)
+    is_paid = any(trial.arm.model.kind == "hosted" for trial in firsts)
+
+    def spent() -> list[str]:
+        about = "" if meter.is_counted else ", by estimate, as the server counts no tokens"
+        return [f"Spent{about}: {cost}."] if is_paid and (cost := meter.spent).requests else []
 
     with reporter(options.progress) as report:
         tracker = Tracker(report, options.stop)
         for label in dict.fromkeys(trial.arm.label for trial in trials):
             tracker.score(label, 0, 0)
         try:
-            return _answer_all([*firsts.values()], [*rivals.values()], options, tracker)
-        except (KeyboardInterrupt, ModelError) as error:
-            if tracker.progress.done > tracker.progress.failed:
+            again = _answer_all(firsts, rivals, options, tracker, meter)
+        except (KeyboardInterrupt, ModelError, Stopped) as error:
+            if tracker.progress.done > tracker.progress.failed and not isinstance(error, Stopped):
                 error.add_note(tracker.how_to_resume())
+            for note in spent():
+                error.add_note(note)
             raise
+    note = f"Recorded answers asked for again, because the model may have changed since: {again:,}."
+    return [note] * bool(again) + spent()
+
+
+def estimate_trials(trials: Sequence[Trial], options: Options) -> Cost:
+    """Give the cost of the requests that `run_trials` would send, and send none."""
+    firsts, rivals = _distinct(trials)
+    for trial in firsts:
+        trial.replay = "only"
+    live = _replay(firsts, rivals, options, Tracker(lambda _: None, options.stop))
+    return expected_cost(live, len(firsts) - len(live))
+
+
+def _distinct(trials: Sequence[Trial]) -> tuple[list[Trial], list[list[Trial]]]:
+    """Give one trial for each different request, and the groups of them that are compared."""
+    for model in {id(trial.arm.model): trial.arm.model for trial in trials}.values():
+        model.begin_experiment()
+    firsts: dict[object, Trial] = {}
+    rivals: dict[object, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        first = firsts.setdefault(trial.key if trial.arm.model.is_recorded else trial, trial)
+        if trial is not first:
+            first.twins.append(trial)
+        if trial.arm.model.may_drift:
+            rivals[id(trial.arm.model), trial.case.number].append(first)
+    return [*firsts.values()], [*rivals.values()]
 
 
 def _give(first: Trial, result: Answer, tracker: Tracker) -> None:
@@ -65,34 +91,40 @@ def _count(trial: Trial, sign: int, tracker: Tracker) -> None:
         tracker.score(trial.arm.label, sign * (trial.outcome == RIGHT), sign)
 
 
-def _request_key(trial: Trial) -> object:
-    if not trial.arm.model.is_recorded:  # A script's next reply may differ.
-        return trial
-    request = trial.menu.text, trial.case.query, trial.system, trial.sample, trial.want
-    return id(trial.arm.model), request
-
-
-def _answer_all(
+def _replay(
     trials: list[Trial], rivals: list[list[Trial]], options: Options, tracker: Tracker
-) -> int:
-    # Recordings come first, so that the number of live requests is known at once.
+) -> list[Trial]:
+    """Answer from recordings, and give the trials that are left for a model."""
     for trial in trials:
         tracker.check()
         model, request = trial.arm.model, trial.request()
         if options.refresh:
             trial.replay = "refresh"
         elif model.has_recording(request, trial.want):
-            _give(trial, answer(model, request, trial.want), tracker)
+            # A chain may have recordings of only its first replies.
+            found = answer(model, replace(request, replay="only"), trial.want, trial.chain)
+            if not isinstance(found.error, ReplayMiss):
+                _give(trial, found, tracker)
     old = _mark_stale(rivals)
-    live = [trial for trial in trials if trial.answer is NO_ANSWER or trial in old]
+    return [trial for trial in trials if trial.answer is NO_ANSWER or trial in old]
+
+
+def _answer_all(
+    trials: list[Trial], rivals: list[list[Trial]], options: Options, tracker: Tracker, meter: Meter
+) -> int:
+    # Recordings come first, so that the number of live requests is known at once.
+    live = _replay(trials, rivals, options, tracker)
+    old = {trial for trial in live if trial.answer is not NO_ANSWER}
+    paid = [trial for trial in live if trial.arm.model.kind == "hosted"]
+    estimate = f"Estimate: {expected_cost(paid)}." if paid and options.progress else ""
     tracker.started = time.monotonic()
-    tracker.expect(len(live), recorded=len(trials) - len(live))
-    _ask(live, trials, options, tracker)
+    tracker.expect(len(live), len(trials) - len(live), estimate)
+    _ask(live, trials, options, tracker, meter)
 
     # Only a new answer can show that the model's id has changed.
     if superseded := _mark_stale(rivals):
         tracker.expect(len(superseded))
-        _ask([trial for trial in trials if trial in superseded], trials, options, tracker)
+        _ask([trial for trial in trials if trial in superseded], trials, options, tracker, meter)
     if all(trial.answer.error for trial in trials) and (error := trials[0].answer.error):
         error.add_note("Every request failed, so there is nothing to compare.")
         raise error
@@ -120,7 +152,9 @@ def _is_answered(trial: Trial) -> bool:
     return trial.answer is not NO_ANSWER and trial.answer.error is None
 
 
-def _ask(live: list[Trial], trials: list[Trial], options: Options, tracker: Tracker) -> None:
+def _ask(
+    live: list[Trial], trials: list[Trial], options: Options, tracker: Tracker, meter: Meter
+) -> None:
     """Put the `live` trials to their models, unless a model has stopped answering.
 
     Failures in a row do not show that it has: on a second run, only the requests that always fail
@@ -133,12 +167,12 @@ def _ask(live: list[Trial], trials: list[Trial], options: Options, tracker: Trac
             return False
         # "default" asks a server live, and leaves the recording as it is.
         check = replace(trial, replay="default" if model.may_drift else "refresh")
-        [(_, result)] = ask_live([check], options, tracker, lambda _: False)
+        [(_, result)] = ask_live([check], options, tracker, meter, lambda _: False)
         return result.error is None
 
     live, failures = _grouped(live), 0
     last = {id(trial.arm.model): trial for trial in live}
-    with closing(ask_live(live, options, tracker, still_answers)) as results:
+    with closing(ask_live(live, options, tracker, meter, still_answers)) as results:
         for trial, result in results:
             model, error = trial.arm.model, result.error
             if isinstance(error, ToolkitError) and getattr(error, "kind", None) not in _PASSING:

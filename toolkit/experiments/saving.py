@@ -10,23 +10,27 @@ from pydantic import BaseModel, Field, ValidationError
 
 from toolkit.core.as_tools import as_tools
 from toolkit.core.tools import BaseTool
+from toolkit.experiments.arguments import FUNCTION
 from toolkit.experiments.errors import ExperimentError
 from toolkit.experiments.files.exporting import write_file
 from toolkit.experiments.files.records import read_json
 from toolkit.experiments.judging import FAILED, OUTCOMES, RIGHT
 from toolkit.experiments.options import SETTINGS, Options
-from toolkit.experiments.tables import COLUMNS, trials_frame
-from toolkit.experiments.variants import read_variants
+from toolkit.experiments.trials import COLUMNS, trials_frame
+from toolkit.experiments.variants import Variant, read_variants
 
 if TYPE_CHECKING:
     from toolkit.experiments.comparison import Comparison
 
-FORMAT, VERSION = "toolkit comparison", 1
+FORMAT, VERSION = "toolkit comparison", 2
 MAX_SAVED_BYTES = 1_000_000_000
 
 
 class _Trials(BaseModel):
-    """The trials, a list for each column. `offered` holds places in the file's `menus`."""
+    """The trials, a list for each column. `offered` holds places in the file's `menus`.
+
+    Version 1 lacks every field that has a default, here and below.
+    """
 
     variant: list[str]
     case: list[int]
@@ -38,6 +42,10 @@ class _Trials(BaseModel):
     offered: list[int]
     called: list[str | None]
     arguments: list[Any]
+    valid_calls: list[int | None] | None = None
+    invalid_calls: list[int | None] | None = None
+    extra_calls: list[int | None] | None = None
+    problem: list[str | None] | None = None
     probability: list[float | None]
     chance: list[Annotated[float, Field(ge=0, le=1)] | None] | None = None
     method: list[str]
@@ -59,6 +67,8 @@ class _Variant(BaseModel):
     label: str
     model: str
     changes: dict[str, dict[str, Any] | None]
+    system_prompt: str | None = None
+    is_copy: bool = False
 
 
 class _Saved(BaseModel):
@@ -89,7 +99,13 @@ def save(result: "Comparison", path: str | os.PathLike[str]) -> None:
         "tools": result.tools,
         "distractors": result.distractors,
         "variants": [
-            {"label": label, "model": result.model_names[label], "changes": changes}
+            {
+                "label": label,
+                "model": result.model_names[label],
+                "changes": changes,
+                "system_prompt": changes.system_prompt,
+                "is_copy": label in result.copies,
+            }
             for label, changes in result.variants.items()
         ],
         "cases": result.cases.reset_index().to_dict("records"),
@@ -104,6 +120,8 @@ def save(result: "Comparison", path: str | os.PathLike[str]) -> None:
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseTool):
         return value.schema
+    if callable(value):
+        return {FUNCTION: getattr(value, "__name__", "")}
     return value.item() if hasattr(value, "item") else str(value)
 
 
@@ -113,10 +131,10 @@ def load(path: str | os.PathLike[str]) -> dict[str, Any]:
     content = read_json(file, MAX_SAVED_BYTES)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ExperimentError(f"{file.name} is not a file that Comparison.save wrote.")
-    if (version := content.get("version")) != VERSION:
+    if (version := content.get("version")) not in (1, VERSION):
         raise ExperimentError(
-            f"{file.name} has format version {version!r}, and this toolkit reads version "
-            f"{VERSION}. Upgrade toolkit-lab."
+            f"{file.name} has format version {version!r}, and this toolkit reads up to "
+            f"version {VERSION}. Upgrade toolkit-lab."
         )
     try:
         return _fields(_Saved.model_validate(content))
@@ -133,7 +151,14 @@ def _fields(saved: _Saved) -> dict[str, Any]:
     Options(**settings)
     cases = {case.case: case for case in saved.cases}
     changes = {variant.label: variant.changes for variant in saved.variants}
-    trials = dict(saved.trials)
+    variants = {
+        each.label: Variant(each.changes, system_prompt=each.system_prompt)
+        for each in saved.variants
+    }
+    nothing = [None] * len(saved.trials.case)
+    trials: dict[str, Any] = {
+        name: nothing if each is None else each for name, each in saved.trials
+    }
     if len(trials["case"]) != len(cases) * len(changes) * settings["repeats"]:
         raise ValueError("the trials do not match the cases")
     if set(trials["variant"]) != changes.keys():
@@ -141,18 +166,19 @@ def _fields(saved: _Saved) -> dict[str, Any]:
     trials |= {
         "query": [cases[number].query for number in trials["case"]],
         "expected": [cases[number].expected for number in trials["case"]],
-        "chance": trials["chance"] or [None] * len(trials["case"]),
         "correct": [None if kind == FAILED else kind == RIGHT for kind in trials["outcome"]],
         "offered": [saved.menus[place] for place in trials["offered"]],
     }
     frame = pd.DataFrame([dict(case) for case in saved.cases], dtype=object)
+    frame = frame.astype({"case": "int64"}).set_index("case")
     return {
-        "trials": trials_frame(list(zip(*(trials[name] for name in COLUMNS), strict=True))),
-        "cases": frame.astype({"case": "int64"}).set_index("case"),
+        "trials": trials_frame(list(zip(*(trials[name] for name in COLUMNS), strict=True)), frame),
+        "cases": frame,
         "tools": as_tools(saved.tools),
-        "variants": read_variants(changes, set().union(*changes.values())),
+        "variants": read_variants(variants, set().union(*changes.values())),
         "model_names": {variant.label: variant.model for variant in saved.variants},
         "settings": settings,
+        "copies": [variant.label for variant in saved.variants if variant.is_copy],
         "run_notes": saved.notes,
         "recording_keys": saved.recording_keys,
         "sweep": saved.sweep,

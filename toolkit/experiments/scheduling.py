@@ -6,12 +6,14 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice, takewhile
 from typing import Any
 
 from toolkit.core.model import ChatModel, Request, Want
-from toolkit.experiments.answers import Answer, answer, answer_batch
+from toolkit.experiments.answers import Answer, Chain, answer, answer_batch
+from toolkit.experiments.cost import Meter
 from toolkit.experiments.design import Trial
+from toolkit.experiments.errors import Stopped
 from toolkit.experiments.options import Options
 from toolkit.experiments.progress import Tracker
 from toolkit.util import threads
@@ -27,6 +29,7 @@ def ask_live(
     trials: Sequence[Trial],
     options: Options,
     tracker: Tracker,
+    meter: Meter,
     still_answers: Callable[[ChatModel], bool],
 ) -> Generator[tuple[Trial, Answer]]:
     """Yield each trial with its answer, as they come."""
@@ -37,28 +40,36 @@ def ask_live(
             given = options.executor
             executor = given.get_executor() if hasattr(given, "get_executor") else given
             most = options.concurrency or _WITH_EXECUTOR
-            yield from _submitted(deque(group), executor.submit, most, tracker, is_up)
+            yield from _submitted(deque(group), executor.submit, most, tracker, meter, is_up)
         elif want != "reply":
-            yield from _in_batches(model, list(group), tracker)
+            yield from _in_batches(model, list(group), tracker, meter)
         else:
             most = options.concurrency or model.concurrency
             # A stop must not have to wait for a server, however few requests are under way.
             submit = _on_a_thread if most > 1 or model.may_drift else _here
-            yield from _submitted(deque(group), submit, most, tracker, is_up)
+            yield from _submitted(deque(group), submit, most, tracker, meter, is_up)
 
 
 def _in_batches(
-    model: ChatModel, trials: list[Trial], tracker: Tracker
+    model: ChatModel, trials: list[Trial], tracker: Tracker, meter: Meter
 ) -> Iterator[tuple[Trial, Answer]]:
     for _, group in groupby(trials, lambda trial: trial.menu.text):
-        sharing = list(group)
-        for start in range(0, len(sharing), _BATCH):
-            batch = sharing[start : start + _BATCH]
+        waiting = deque(group)
+        while waiting:
             tracker.check()
-            answers = answer_batch(model, [trial.request() for trial in batch])
-            for trial, result in zip(batch, answers, strict=True):
+            if not (batch := list(takewhile(meter.admits, islice(waiting, _BATCH)))):
+                raise _over_budget(waiting[0], tracker, meter)
+            for result in answer_batch(model, [trial.request() for trial in batch]):
+                meter.settle(trial := waiting.popleft(), result)
                 yield trial, result
                 tracker.check()
+
+
+def _over_budget(trial: Trial, tracker: Tracker, meter: Meter) -> Stopped:
+    return Stopped(
+        f"The next request needs about {meter.needs(trial):,} tokens, which would pass the budget "
+        f"of {meter.budget:,}. {tracker.how_to_resume()}"
+    )
 
 
 def _here(function: Callable[..., Answer], *arguments: Any) -> Future[Answer]:
@@ -99,9 +110,11 @@ class _Throttle:
         return self.refusals > MOST_REFUSALS or self.waited > MOST_SECONDS_REFUSED
 
 
-def _task(model: ChatModel, request: Request, want: Want, unique: str) -> Answer:
+def _task(
+    model: ChatModel, request: Request, want: Want, chain: Chain | None, unique: str
+) -> Answer:
     """Dask reuses the result of a call that it has seen, so each has a `unique` argument."""
-    return answer(model, request, want)
+    return answer(model, request, want, chain)
 
 
 def _submitted(
@@ -109,6 +122,7 @@ def _submitted(
     submit: Callable[..., Future[Answer]],
     most: int,
     tracker: Tracker,
+    meter: Meter,
     is_up: Callable[[], bool],
 ) -> Iterator[tuple[Trial, Answer]]:
     throttle = _Throttle(most)
@@ -122,13 +136,18 @@ def _submitted(
                 and len(running) < int(throttle.allowed)
                 and (now := time.perf_counter()) >= throttle.resume_at
             ):
+                if not meter.admits(waiting[0]):
+                    if running:
+                        break
+                    raise _over_budget(waiting[0], tracker, meter)
                 trial = waiting.popleft()
-                arguments = trial.arm.model, trial.request(), trial.want
+                arguments = trial.arm.model, trial.request(), trial.want, trial.chain
                 running[submit(_task, *arguments, uuid.uuid4().hex)] = trial, now
             if not running:
                 time.sleep(max(0, min(threads.TICK, throttle.resume_at - time.perf_counter())))
             for future in wait(running, threads.TICK, FIRST_COMPLETED).done:
                 (trial, sent_at), result = running.pop(future), future.result()
+                meter.settle(trial, result)
                 if isinstance(result.error, ModelError) and result.error.kind == "rate_limit":
                     throttle.refused(sent_at, result.error.retry_after)
                     refusals[trial] = result

@@ -36,7 +36,7 @@ class CaseSet:
 
 
 def case_set(name: str) -> CaseSet:
-    """Give the set called "hotel", "shop", "office" or "campus_zh"."""
+    """Give the set called "hotel", "shop", "office", "campus_zh" or "travel"."""
     paths = {path.stem: path for path in sorted((DATA / "cases").glob("*.csv"))}
     if name not in paths:
         raise ExperimentError(f"There is no case set {name!r}. Use one of: {', '.join(paths)}.")

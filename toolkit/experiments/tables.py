@@ -10,39 +10,7 @@ from toolkit.experiments.cases import NO_TOOL
 from toolkit.experiments.judging import FAILED, OUTCOMES, RIGHT
 from toolkit.experiments.statistics import Difference, wilson
 
-# Text is kept as objects, so that a missing value is None under every version of pandas.
-COLUMNS: dict[str, Any] = {
-    "variant": object,
-    "case": "int64",
-    "repeat": "int64",
-    "query": object,
-    "expected": object,
-    "chosen": object,
-    "outcome": object,
-    "correct": "boolean",
-    "order": "int64",
-    "position": "Int64",
-    "offered": object,
-    "called": object,
-    "arguments": object,
-    "probability": "float64",
-    "chance": "float64",
-    "method": object,
-    "source": object,
-    "model": object,
-    "error": object,
-    "input_tokens": "Int64",
-    "output_tokens": "Int64",
-    "seconds": "float64",
-}
 INVENTED, UNREADABLE = "(invented)", "(unreadable)"
-
-
-def trials_frame(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
-    columns = zip(COLUMNS.items(), zip(*rows, strict=True), strict=True)
-    return pd.DataFrame(
-        {name: pd.Series(list(values), dtype=kind) for (name, kind), values in columns}
-    )
 
 
 def by_case(trials: pd.DataFrame, values: "pd.Series[Any]", labels: Sequence[str]) -> pd.DataFrame:
@@ -78,6 +46,19 @@ def summary(
         "errors",
     ]
     return pd.DataFrame(rows, pd.Index(scores.columns, name="variant"), names)
+
+
+def call_summary(trials: pd.DataFrame) -> pd.DataFrame:
+    """Give the share of valid calls, the extra calls and the mean prompt, where they are known."""
+    groups = trials.groupby("variant")
+    sums = groups[["valid_calls", "invalid_calls", "extra_calls"]].sum(min_count=1)
+    valid, invalid = sums["valid_calls"].astype(float), sums["invalid_calls"].astype(float)
+    columns = {
+        "valid": valid / (valid + invalid),
+        "extra_calls": sums["extra_calls"],
+        "prompt_tokens": groups["input_tokens"].mean().round().astype("Int64"),
+    }
+    return pd.DataFrame(columns).dropna(axis=1, how="all")
 
 
 def chance_summary(chances: pd.DataFrame, gaps: Mapping[str, Difference]) -> pd.DataFrame:
@@ -167,6 +148,6 @@ def flips(answered: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def _choice(trial: Mapping[Any, Any]) -> str:
-    if trial["outcome"] in ("invented tool", "bad arguments", "unreadable"):
+    if trial["outcome"] in ("invented tool", "bad arguments", "wrong order", "unreadable"):
         return f"{trial['chosen'] or ''} ({trial['outcome']})".strip()
     return str(trial["chosen"] or NO_TOOL)

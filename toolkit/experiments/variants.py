@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Container, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,33 @@ _CHANGEABLE = {"name": str, "description": str, "parameter_descriptions": dict}
 
 # A whole tool to offer instead or as well, keywords for `tool.replace`, or None to drop the tool.
 Change = BaseTool | dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A variant with a system prompt of its own. None keeps the experiment's, and "" has none."""
+
+    changes: Any = None
+    _: KW_ONLY
+    system_prompt: str | None = None
+
+
+class Changes(dict[str, Change]):
+    """A checked variant, by the tools' original names. It can be given to `compare` again."""
+
+    def __init__(self, changes: Mapping[str, Change], system_prompt: str | None = None) -> None:
+        super().__init__(changes)
+        self.system_prompt = system_prompt
+
+    def prompt(self, usual: str | None) -> str | None:
+        return (usual if self.system_prompt is None else self.system_prompt) or None
+
+    def new_names(self) -> dict[str, str]:
+        return {
+            name: change.get("name", name) if isinstance(change, dict) else change.name
+            for name, change in self.items()
+            if change is not None
+        }
 
 
 def read_tools(source: Any) -> list[BaseTool]:
@@ -43,31 +71,49 @@ def _descriptions(source: Any) -> Mapping[str, str]:
     return source if is_text and not source.keys() & {"name", "command", "url"} else {}
 
 
-def read_variants(variants: Any, names: Iterable[str]) -> dict[str, dict[str, Change]]:
+def read_variants(variants: Any, names: Iterable[str]) -> dict[str, Changes]:
     """Check `{label: {tool name: change}}` against the names of the tools.
 
-    A list in place of the changes is the variant's whole set of tools.
+    A list or a file in place of the changes is the variant's whole set of tools.
     """
     shape = 'Give {"vague": {"tool_name": "A description."}, "clear": {}}, where {} is unchanged.'
     if not isinstance(variants, Mapping) or not variants:
         raise ExperimentError(f"The variants must be a dict with at least one label. {shape}")
     known = dict.fromkeys(sorted(names))
-    result: dict[str, dict[str, Change]] = {}
-    for label, changes in variants.items():
-        if isinstance(changes, list | tuple):
+    result: dict[str, Changes] = {}
+    for label, given in variants.items():
+        changes, prompt = _unwrapped(given), getattr(given, "system_prompt", None)
+        if is_whole(given):
             changes = known | {tool.name: tool for tool in read_tools(changes)}
         if not isinstance(changes, Mapping):
-            raise ExperimentError(f"The variant {label!r} is not a dict of changes. {shape}")
+            what = "a dict of changes, a list of tools or a file"
+            raise ExperimentError(f"The variant {label!r} is not {what}: {given!r:.80}. {shape}")
+        if not isinstance(prompt, str | None):
+            raise ExperimentError(f"Give the system_prompt of {label!r} as text.")
         if str(label) in result:
             raise ExperimentError(f"Two variants are labelled {str(label)!r}. Rename one.")
-        result[str(label)] = {name: _change(label, name, item) for name, item in changes.items()}
-        for name, change in result[str(label)].items():
+        checked = {name: _change(label, name, item) for name, item in changes.items()}
+        result[str(label)] = Changes(checked, prompt)
+        for name, change in checked.items():
             if name not in known and not (isinstance(change, BaseTool) and change.name == name):
                 raise ExperimentError(
                     f"The variant {label!r} changes {name!r}, which is not a tool. "
                     + suggest(name, known)
                 )
     return result
+
+
+def is_whole(variant: Any) -> bool:
+    """Whether a variant is a whole set of tools, and not changes to some."""
+    source = _unwrapped(variant)
+    is_file = isinstance(source, str) and os.path.lexists(os.path.expanduser(source))  # noqa: PTH111
+    return is_file or isinstance(source, list | tuple | os.PathLike)
+
+
+def _unwrapped(variant: Any) -> Any:
+    if not isinstance(variant, Variant):
+        return variant
+    return {} if variant.changes is None else variant.changes
 
 
 def _change(label: object, name: str, change: Any) -> Change:

@@ -58,6 +58,9 @@ def _finding(result: "Comparison") -> str:
     elif unsure:
         label = _furthest(result, unsure)
         parts = [f"{_seen(result, label)}: {_too_few(result, label)}"]
+    elif set(same) <= set(result.copies):
+        score = percent(result.summary["accuracy"][baseline])
+        parts = [f"{_listed(same)} and {baseline!r} ask the same, and so score the same: {score}"]
     else:
         label = _furthest(result, same)
         which = "every variant that can be judged" if unjudged else "every variant"

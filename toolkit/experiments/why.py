@@ -18,6 +18,7 @@ from toolkit.experiments.answers import Answer
 from toolkit.experiments.cases import NO_TOOL, OTHER_CHOICE, Case
 from toolkit.experiments.design import Arm, Menu, Trial
 from toolkit.experiments.errors import ExperimentError, suggest
+from toolkit.experiments.history import read_history
 from toolkit.experiments.options import Options
 from toolkit.experiments.rounding import percent, points, rounded
 from toolkit.experiments.runner import run_trials
@@ -93,20 +94,28 @@ class _Measured(NamedTuple):
     written: str | None  # the choice for the first list, if it was read from probabilities
 
 
-def probabilities(tools: Any, query: str, *, repeats: int = 20, **options: Any) -> Probabilities:
+def probabilities(
+    tools: Any, query: str, *, history: Any = None, repeats: int = 20, **options: Any
+) -> Probabilities:
     """Give each tool's probability, with "(no tool)" and "(other)" as rows of their own.
 
-    `repeats` is how often a model without token probabilities is asked. The other keywords are
-    those of `compare`, such as `model` and `system_prompt`.
+    `history` has the earlier messages, and `repeats` is how often a model without token
+    probabilities is asked. The other keywords are those of `compare`, such as `model`.
     """
     settings = Options(repeats=repeats, **options)
-    [table], about, written = _measure([read_tools(tools)], query, settings)
+    [table], about, written = _measure([read_tools(tools)], query, history, settings)
     verdict = _chosen(table["share"], written)
     return Probabilities(table=table, verdict=verdict, **about)
 
 
 def sentence_effects(
-    tools: Any, query: str, tool: str | BaseTool, *, repeats: int = 20, **options: Any
+    tools: Any,
+    query: str,
+    tool: str | BaseTool,
+    *,
+    history: Any = None,
+    repeats: int = 20,
+    **options: Any,
 ) -> SentenceEffects:
     """Leave out each sentence of one tool's description in turn, and see what that does."""
     by_name = {each.name: each for each in read_tools(tools)}
@@ -124,7 +133,7 @@ def sentence_effects(
         *({**by_name, name: by_name[name].replace(description=text)} for text in shortened),
     ]
     lists = [list(version.values()) for version in versions]
-    measured, about, _ = _measure(lists, query, Options(repeats=repeats, **options))
+    measured, about, _ = _measure(lists, query, history, Options(repeats=repeats, **options))
     whole, *rest = (table.loc[name].to_dict() for table in measured)
     table = pd.DataFrame(rest).rename(columns={"share": "without"})
     table.insert(0, "sentence", [part.strip() for part in parts])
@@ -182,7 +191,7 @@ def _strongest(name: str, whole: dict[Any, float], table: pd.DataFrame) -> str:
     )
 
 
-def _measure(lists: list[list[BaseTool]], query: str, options: Options) -> _Measured:
+def _measure(lists: list[list[BaseTool]], query: str, history: Any, options: Options) -> _Measured:
     """Give the table of shares for each list of tools."""
     if not lists[0] or not isinstance(query, str) or not query.strip():
         raise ExperimentError("Give at least one tool, and the query as text.")
@@ -190,7 +199,8 @@ def _measure(lists: list[list[BaseTool]], query: str, options: Options) -> _Meas
     exact = model.can_choose and options.method == "auto"
     repeats = 1 if exact else options.repeats
     menus = [Menu({tool.name: tool for tool in tools}) for tools in lists]
-    arm, case = Arm("", model), Case(query, None)
+    earlier = read_history("The question", history, query) if history else None
+    arm, case = Arm("", model), Case(query, None, history=earlier)
     want: Want = "choice" if exact else "reply"
     trials = [
         Trial(arm, case, menu, options.system_prompt, want, repeat)

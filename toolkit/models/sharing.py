@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
@@ -56,6 +56,11 @@ def load_recordings(path: str | PathLike[str]) -> int:
     """
     path = Path(path).expanduser()
     found = {recording.key: recording for recording in _read_file(path)}
+    _add(found)
+    return len(found)
+
+
+def _add(found: dict[str, Recording]) -> None:
     try:
         for start, keys in groupby(sorted(found), lambda key: key[:2]):
             known = recordings.recordings_in(file := recordings.path_of(start))
@@ -63,7 +68,20 @@ def load_recordings(path: str | PathLike[str]) -> int:
                 recordings.append(file, map(recordings.encode, new))
     except OSError as error:
         raise ToolkitError(recordings.unwritable(error)) from None
-    return len(found)
+
+
+@contextmanager
+def kept_in(path: Path, may_write: bool = True) -> Iterator[None]:
+    """Load a file's recordings, and add to it those that the block uses, even if it fails."""
+    earlier = {each.key: each for each in _read_file(path)} if path.exists() else {}
+    _add(earlier)
+    with recordings.track() as used:
+        try:
+            yield
+        finally:
+            lines = {key: recordings.encode(each) for key, each in earlier.items()}
+            if may_write and any(lines.get(k) != recordings.encode(x) for k, x in [*used.items()]):
+                export_recordings(path, list((earlier | used).values()))
 
 
 def _check_may_replace(path: Path) -> None:

@@ -9,7 +9,7 @@ from toolkit.core.agent import Run
 from toolkit.core.calls import UnreadableArguments
 from toolkit.core.messages import AIMessage, Message, ToolMessage
 from toolkit.core.tools import BaseTool
-from toolkit.notebook.views.card import rough_tokens
+from toolkit.notebook.views.card import tool_tokens
 
 _RUN_COLUMNS = (
     "step role name content args call_id status source input_tokens output_tokens seconds"
@@ -64,7 +64,7 @@ def tools_frame(tools: Sequence[BaseTool]) -> pd.DataFrame:
             list(tool.args),
             list(tool.parameters.get("required", ())),
             list(tool.hidden),
-            rough_tokens(tool),
+            tool_tokens(tool),
         ]
         for tool in tools
     ]

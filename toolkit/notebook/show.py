@@ -13,7 +13,7 @@ from toolkit.core.tools import BaseTool
 from toolkit.notebook.registry import ToolList
 from toolkit.notebook.settings import wants_widgets
 from toolkit.notebook.views import card, scores, trace
-from toolkit.notebook.views.markup import printable
+from toolkit.util.text import printable
 
 # What a magic has shown during this cell. It gives the same object as its value, and IPython
 # would show that again.

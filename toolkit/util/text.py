@@ -1,9 +1,9 @@
-"""Small jobs on text: plurals, near names, words and JSON."""
+"""Small jobs on text: plurals, near names, words, changes and JSON."""
 
 import json
 import re
-from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -12,6 +12,43 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
 _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
+# Controls could redraw a terminal or reverse the text beside them; a surrogate cannot be saved.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(value: object, limit: int) -> str:
+    """Give the start of a value as text that is safe to print and to save."""
+    whole = str(value)
+    start = _UNPRINTABLE.sub(
+        lambda match: ascii(match[0])[1:-1], whole[:limit].replace("\r\n", "\n")
+    )
+    return start + ("…" if len(whole) > limit else "")
+
+
+def one_line(value: object, limit: int = 100) -> str:
+    return " ".join(printable(value, limit).split())
+
+
+def rough_tokens(text: str) -> int:
+    """Tokenisers differ. Most take about four ASCII characters, or one Chinese one, to a token."""
+    ascii_count = len(text.encode("ascii", errors="ignore"))
+    return round(ascii_count / 4) + len(text) - ascii_count
+
+
+def word_changes(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """Yield ("same", text), ("del", text) and ("ins", text). A Chinese character is a word."""
+    old, new = (re.findall(r"(?:[A-Za-z0-9_]+|\S)\s*", side) for side in (before, after))
+    matcher = SequenceMatcher(None, [word.strip() for word in old], [word.strip() for word in new])
+    for action, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        went, came = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
+        pieces = [("same", came)]
+        if action != "equal":
+            between, after_it = " " * bool(went and came), " " * (came or went).endswith(" ")
+            pieces = [("del", went.rstrip()), ("same", between), ("ins", came.rstrip())]
+            pieces.append(("same", after_it))
+        yield from ((kind, piece) for kind, piece in pieces if piece)
 
 
 def split_words(text: str) -> list[str]:

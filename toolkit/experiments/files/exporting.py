@@ -17,15 +17,9 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _EXCEL_CELL_CHARACTERS = 32_767
 
 
-def export(sheets: Mapping[str, pd.DataFrame], path: str | os.PathLike[str]) -> None:
-    """Write every sheet to a workbook, or the last one to delimited text."""
-    suffix = Path(path).suffix.lower()
-    if suffix == ".xlsx":
-        write_file(path, _workbook(sheets))
-    elif suffix in (".csv", ".tsv"):
-        write_csv([*sheets.values()][-1], path)
-    else:
-        raise ExperimentError(f"Cannot export to {Path(path).name}. Use .xlsx, .csv or .tsv.")
+def write_workbook(sheets: Mapping[str, pd.DataFrame], path: str | os.PathLike[str]) -> None:
+    """A frame's `attrs["formats"]` gives the number format of any column, by its place."""
+    write_file(path, _workbook(sheets))
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -69,12 +63,15 @@ def _plain(cell: Any) -> Any:
 def _workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.styles import Font
     from openpyxl.utils import get_column_letter
 
-    def text_cell(sheet: Any, text: str) -> Any:
+    def text_cell(sheet: Any, text: str, font: Any = None) -> Any:
         text = ILLEGAL_CHARACTERS_RE.sub("\ufffd", text.encode(errors="replace").decode())
         cell = WriteOnlyCell(sheet, text[:_EXCEL_CELL_CHARACTERS])
         cell.data_type = "s"  # openpyxl would store "=1+1" as a formula.
+        if font:
+            cell.font = font
         return cell
 
     workbook = Workbook(write_only=True)
@@ -86,10 +83,15 @@ def _workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
                 len(cell.encode(errors="replace")) for cell in column if isinstance(cell, str)
             )
             sheet.column_dimensions[get_column_letter(number)].width = min(max(widest + 2, 10), 60)
-        for row in _rows(frame):
-            sheet.append(
-                [text_cell(sheet, cell) if isinstance(cell, str) else cell for cell in row]
-            )
+        rows, formats = _rows(frame), frame.attrs.get("formats", {})
+        sheet.append([text_cell(sheet, name, font=Font(bold=True)) for name in next(rows)])
+        for row in rows:
+            cells = [text_cell(sheet, cell) if isinstance(cell, str) else cell for cell in row]
+            for place, number_format in formats.items():
+                if isinstance(cells[place], float):
+                    cells[place] = WriteOnlyCell(sheet, cells[place])
+                    cells[place].number_format = number_format
+            sheet.append(cells)
     content = io.BytesIO()
     workbook.save(content)
     return content.getvalue()

@@ -36,6 +36,7 @@ _SPELLINGS = {
     "history": "history chathistory conversationhistory messagehistory conversation messages turns "
     "previousmessages priormessages earliermessages previousturns dialog dialogue "
     "历史 对话历史 历史对话 历史消息 历史记录 聊天记录 歷史 對話歷史",
+    "results": "results toolresults 工具结果 工具返回 工具結果",
 }
 _FIELDS = {word: field for field, words in _SPELLINGS.items() for word in words.split()}
 _NO_HEADER = (
@@ -63,6 +64,10 @@ def _text(data: bytes, name: str, encoding: str | None = None, other_fix: str = 
         return decode_text(data, encoding)
     except UnicodeError as error:
         raise ExperimentError(f"{name} {error}. Save it as UTF-8{other_fix}.") from None
+
+
+def read_text(path: Path) -> str:
+    return _text(_read_bytes(path), path.name)
 
 
 def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:

@@ -41,12 +41,13 @@ _COLOURS = (
     figures.SKY,
     RED,
     figures.YELLOW,
+    figures.BLACK,
     figures.GREEN,
     GREY,
 )
 _OPEN_DOT = "an open dot is not shown to be better or worse"
 _DECIDED = {"better": BLUE, "worse": RED}
-_HATCHES = ("", "", "xx", "..", "//", "\\\\", "oo", "++")
+_HATCHES = ("", "", "xx", "..", "//", "\\\\", "||", "oo", "++")
 
 
 def plot(result: "Comparison", kind: str) -> Figure:

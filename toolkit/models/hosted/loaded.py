@@ -27,7 +27,7 @@ class Loaded:
         self.is_off = self.was_checked = self.has_answered = False
         self._weights: str | None = None
 
-    def wrote(self, reply: AIMessage, weights: str, ask: Callable[[], str]) -> bool:
+    def wrote(self, reply: AIMessage, weights: str, ask: Callable[[], str] | None) -> bool:
         """Whether a recorded reply is from the model that is loaded now, if any is."""
         if self.name is None and not self.was_checked:
             self._check(ask)
@@ -39,10 +39,10 @@ class Loaded:
             not weights or self.weights(self.name) in ("", weights)
         )
 
-    def _check(self, ask: Callable[[], str]) -> None:
-        self.is_off = replay_mode() == "only"
+    def _check(self, ask: Callable[[], str] | None) -> None:
+        self.is_off = not ask or replay_mode() == "only"
         try:
-            self.name = None if self.is_off else ask()
+            self.name = ask() if ask and not self.is_off else None
         except ModelError as error:
             # A server that is busy, or still loading its model, is not off.
             self.is_off = error.kind not in ("timeout", "rate_limit") and "HTTP 503" not in str(

@@ -163,9 +163,9 @@ class HostedModel(ChatModel):
             reply = self._read(recording.reply, outgoing)
         except ModelError:
             return False
-        return not self._is_watched(outgoing.request) or self._loaded.wrote(
-            reply, recording.weights, lambda: self._who_answers(outgoing, body)
-        )
+        request = outgoing.request
+        ask = None if request.replay == "only" else partial(self._who_answers, outgoing, body)
+        return not self._is_watched(request) or self._loaded.wrote(reply, recording.weights, ask)
 
     def _who_answers(self, outgoing: Outgoing, body: Json) -> str:
         outgoing = copy.copy(outgoing)

@@ -1,8 +1,6 @@
 """A tool as the model is told about it, and a list of tools."""
 
-import re
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from typing import Any
 
 from toolkit.core.tools import BaseTool
@@ -16,12 +14,11 @@ from toolkit.notebook.views.markup import (
     frame,
     heading,
     long_text,
-    one_line,
     small,
     table,
     text,
 )
-from toolkit.util.text import as_json, plural
+from toolkit.util.text import as_json, one_line, plural, rough_tokens, word_changes
 
 MOST_ROWS = 50
 _NO_TOOLS = "No tools are registered. Define one in a %%tool cell, or use %tools --add NAME."
@@ -79,7 +76,7 @@ def list_html(tools: Sequence[BaseTool]) -> str:
         listed = "".join(div(small(text(hint))) for hint in advice)
         folded = fold(chip(plural(len(advice), "hint"), "warn"), listed) if advice else ""
         name = f"<b>{code(tool.name)}</b>{div(small(text(', '.join(tool.args), 80)))}"
-        rows.append([name, text(tool.description, 200) + folded, str(rough_tokens(tool))])
+        rows.append([name, text(tool.description, 200) + folded, str(tool_tokens(tool))])
     return frame(
         table(["Tool", "Description", "Tokens"], rows),
         small(_left_out(tools)),
@@ -93,11 +90,8 @@ def list_text(tools: Sequence[BaseTool]) -> str:
     return "\n".join(filter(None, lines)) if tools else _NO_TOOLS
 
 
-def rough_tokens(tool: BaseTool) -> int:
-    """Tokenisers differ. Most take about four ASCII characters, or one Chinese one, to a token."""
-    sent = as_json(tool.schema)
-    ascii_count = len(sent.encode("ascii", errors="ignore"))
-    return round(ascii_count / 4) + len(sent) - ascii_count
+def tool_tokens(tool: BaseTool) -> int:
+    return rough_tokens(as_json(tool.schema))
 
 
 def type_name(schema: Any) -> str:
@@ -157,7 +151,7 @@ def _options(tool: BaseTool) -> list[str]:
 
 
 def _cost(tools: Sequence[BaseTool]) -> str:
-    return small(f"about {sum(map(rough_tokens, tools)):,} tokens a request")
+    return small(f"about {sum(map(tool_tokens, tools)):,} tokens a request")
 
 
 def _signature(tool: BaseTool) -> str:
@@ -189,19 +183,7 @@ def _facts(tool: BaseTool) -> dict[str, str]:
 
 
 def _difference(before: str, after: str) -> str:
-    """Mark the words that went and came. Each Chinese character counts as a word."""
-    old, new = (
-        re.findall(r"(?:[A-Za-z0-9_]+|\S)\s*", one_line(side, 2000)) for side in (before, after)
+    return "".join(
+        text(piece, 2001) if kind == "same" else f"<{kind}>{text(piece, 2001)}</{kind}>"
+        for kind, piece in word_changes(one_line(before, 2000), one_line(after, 2000))
     )
-    matcher = SequenceMatcher(None, [word.strip() for word in old], [word.strip() for word in new])
-    parts = []
-    for action, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        went = text("".join(old[old_start:old_end]), 2001)
-        came = text("".join(new[new_start:new_end]), 2001)
-        parts.append(came if action == "equal" else _replacement(went, came))
-    return "".join(parts)
-
-
-def _replacement(went: str, came: str) -> str:
-    marked = [went and f"<del>{went.rstrip()}</del>", came and f"<ins>{came.rstrip()}</ins>"]
-    return " ".join(filter(None, marked)) + " " * (came or went).endswith(" ")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from toolkit.core.calls import ToolCall
 from toolkit.core.messages import AIMessage, Message, ToolMessage, Turn
 from toolkit.core.support.results import arguments_text
-from toolkit.notebook.views.markup import div, one_line, small, text
+from toolkit.notebook.views.markup import div, small, text
 from toolkit.notebook.views.style import COLOURS
-from toolkit.util.text import plural
+from toolkit.util.text import one_line, plural
 
 # A call, and its result once it has one.
 Answered = tuple[ToolCall, ToolMessage | None]

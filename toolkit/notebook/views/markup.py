@@ -5,17 +5,13 @@ is plain enough to read with no styles at all, as on GitHub.
 """
 
 import html
-import re
 from collections.abc import Iterable
 
 from toolkit.notebook.views.style import BOX, COLOURS, FRAME, HEADING, RULE, SECTION, sheet_for
-from toolkit.util.text import plural
+from toolkit.util.text import plural, printable
 
 SHOWN = 400
 MOST_KEPT = 4000
-
-# Controls could redraw a terminal or reverse the text beside them; a surrogate cannot be saved.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def frame(*sections: str, head: str = "", is_boxed: bool = True) -> str:
@@ -26,19 +22,6 @@ def frame(*sections: str, head: str = "", is_boxed: bool = True) -> str:
     body = "".join(parts if is_boxed else sections)
     view = div(body, FRAME if is_boxed else "", "tk tex2jax_ignore mathjax_ignore")
     return f"<style>{sheet_for(body)}</style>{view}"
-
-
-def printable(value: object, limit: int) -> str:
-    """Give the start of a value as text that is safe to print and to save."""
-    whole = str(value)
-    start = _UNPRINTABLE.sub(
-        lambda match: ascii(match[0])[1:-1], whole[:limit].replace("\r\n", "\n")
-    )
-    return start + ("…" if len(whole) > limit else "")
-
-
-def one_line(value: object, limit: int = 100) -> str:
-    return " ".join(printable(value, limit).split())
 
 
 def text(value: object, limit: int = SHOWN) -> str:

@@ -1,7 +1,7 @@
 """A comparison: the verdict, each variant's accuracy and interval, and the cases that flipped."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from toolkit.core.tools import BaseTool
@@ -32,6 +32,10 @@ CHANCE = (
     "Chance is the probability that the model gave to the right choice, averaged over the cases."
 )
 _BADGES = {"better": ("▲ ", "good"), "worse": ("▼ ", "bad")}
+_MORE: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "valid": ("Valid calls", percent),
+    "prompt_tokens": ("Prompt tokens", "{:,}".format),
+}
 
 
 def scores_html(result: "Comparison", unfolded: str | None = None) -> str:
@@ -40,6 +44,7 @@ def scores_html(result: "Comparison", unfolded: str | None = None) -> str:
     is_compared = len(result.summary) > 1
     by_chance = result.measure == "chance"
     headers = ["Variant", "Accuracy", "95% interval", *["Chance"] * by_chance]
+    headers += [title for name, (title, _) in _MORE.items() if name in result.summary]
     headers += [f"Change in {result.measure}, in points"] * is_compared
     return frame(
         text(result.verdict, 2000),
@@ -64,14 +69,20 @@ def _score_rows(result: "Comparison") -> Iterator[list[str]]:
         marks += [plural(int(row["errors"]), "failed request")] if row["errors"] else []
         warnings = "".join(f" {chip(mark, 'bad')}" for mark in marks)
         if math.isnan(row["accuracy"]):
-            yield [name, f"not measured{warnings}", "", "", ""]
+            yield [name, f"not measured{warnings}", *[""] * 5]
             continue
+        known = row.notna()
         interval = small(f"{percent(row['ci_low'])} to {percent(row['ci_high'])}")
         yield [
             name,
             f"<b>{percent(row['accuracy'])}</b>{warnings}",
             interval + bar(row["ci_low"], row["ci_high"], row["accuracy"]),
             *([percent(row["chance"])] if "chance" in row else []),
+            *(
+                form(row[key]) if known[key] else ""
+                for key, (_, form) in _MORE.items()
+                if key in row
+            ),
             _change(result, str(label), row["decision"]),
         ]
 
@@ -139,10 +150,14 @@ def variant_html(result: "Comparison", label: str) -> str:
     badge = chip(words.get(decision, decision), _BADGES.get(decision, ("", ""))[1])
     title = f"Code for {text(label, 80)}"
     best = small(f"Best so far: {text(result.best, 80)}")
-    if not result.variants[label]:
+    if (prompt := result.variants[label].system_prompt) is not None:
+        source = f"{variant_code(result, label)}\nsystem_prompt = {prompt!r}"
+    else:
+        source = variant_code(result, label) if result.variants[label] else ""
+    if not source:
         body = "These are the tools as they are, so there is nothing to copy."
     else:
-        body = div(block(variant_code(result, label), 200_000), kind="tk-copy")
+        body = div(block(source, 200_000), kind="tk-copy")
         body += small("Click the code to select it, then copy.")
     return frame(body, head=heading(title, badge, right=best))
 

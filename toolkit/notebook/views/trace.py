@@ -21,7 +21,6 @@ from toolkit.notebook.views.markup import (
     frame,
     heading,
     long_text,
-    one_line,
     side_by_side,
     small,
     source_chip,
@@ -29,7 +28,7 @@ from toolkit.notebook.views.markup import (
 )
 from toolkit.notebook.views.numbers import unsupported
 from toolkit.notebook.views.style import COLOURS
-from toolkit.util.text import plural
+from toolkit.util.text import one_line, plural
 
 # A long run shows its two ends in full, and folds what is between them into a line a turn.
 FIRST_TURNS, LAST_TURNS, MOST_FOLDED = 4, 10, 100

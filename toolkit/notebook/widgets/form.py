@@ -11,7 +11,7 @@ from toolkit.core.messages import AIMessage, ToolMessage
 from toolkit.core.tools import BaseTool
 from toolkit.notebook.settings import kernel
 from toolkit.notebook.views.card import card_html, need, properties, type_name
-from toolkit.notebook.views.markup import code, frame, one_line, side_by_side, small, text
+from toolkit.notebook.views.markup import code, frame, side_by_side, small, text
 from toolkit.notebook.views.trace import call_box
 from toolkit.notebook.widgets.parts import (
     Dropdown,
@@ -24,7 +24,7 @@ from toolkit.notebook.widgets.parts import (
 )
 from toolkit.util import threads
 from toolkit.util.errors import ArgumentError
-from toolkit.util.text import as_json
+from toolkit.util.text import as_json, one_line
 
 
 class Field:

@@ -11,7 +11,8 @@ import ipywidgets as widgets
 
 from toolkit.core.tools import BaseTool
 from toolkit.experiments.errors import Stopped
-from toolkit.notebook.views.markup import code, one_line, small, text
+from toolkit.experiments.variants import Changes
+from toolkit.notebook.views.markup import code, small, text
 from toolkit.notebook.views.scores import scores_html, variant_html
 from toolkit.notebook.widgets.parts import (
     Dropdown,
@@ -25,6 +26,7 @@ from toolkit.notebook.widgets.parts import (
 from toolkit.notebook.widgets.why import Why
 from toolkit.util import threads
 from toolkit.util.errors import ToolkitError
+from toolkit.util.text import one_line
 
 if TYPE_CHECKING:
     from toolkit.experiments.comparison import Comparison
@@ -127,14 +129,17 @@ class Lab:
         if name in self.result.variants and not self.result.summary["errors"].any():
             self.status.value = small(f"That is the same as {text(name)}. Edit a description.")
             return
-        attempt = {**self.result.variants[self.variant.value], **changed}
+        start = self.result.variants[self.variant.value]
+        attempt = Changes(start | changed, start.system_prompt)
         self._in_background(partial(self._rerun, name, attempt))
 
     def _name_for(self, tools: dict[str, BaseTool]) -> str:
         """Give the label of the variant that has just these tools, or else a new label."""
         schemas = [tool.schema for tool in tools.values()]
+        prompts = self.result.system_prompt_of
         for earlier in self.result.variants:
-            if schemas == [tool.schema for tool in self.result.tools_of(earlier)]:
+            same_prompt = prompts(earlier) == prompts(self.variant.value)
+            if same_prompt and schemas == [tool.schema for tool in self.result.tools_of(earlier)]:
                 return earlier
         return next(name for n in count(1) if (name := f"try {n}") not in self.result.variants)
 
@@ -162,7 +167,8 @@ class Lab:
     def _progress(self, progress: Any) -> None:
         self.bar.value = progress.done / max(1, progress.total)
         if not self.stop.is_set():
-            self.status.value = small(text(f"{progress.text}\n{progress.score_text}".strip(), 800))
+            lines = filter(None, [progress.text, progress.estimate, progress.score_text])
+            self.status.value = small(text("\n".join(lines), 1000))
 
     def _stop(self) -> None:
         self.stop.set()
