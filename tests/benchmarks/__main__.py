@@ -13,6 +13,7 @@ from tests.benchmarks.core_speed import readable
 WAITS = sorted(path.stem for path in Path(__file__).parent.glob("waits_*.py"))
 TABLES = ["core_speed", "hosted_speed", "experiment_peers", "experiment_scale"]
 LIVE = ["embedded_speed"]
+ON_REQUEST = ["eval_peers"]
 
 
 def print_waits(part):
@@ -28,7 +29,7 @@ def print_waits(part):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join([*TABLES, *WAITS, *LIVE]))
+    parser.add_argument("parts", nargs="*", help=", ".join([*TABLES, *WAITS, *LIVE, *ON_REQUEST]))
     parser.add_argument("--live", action="store_true", help="also time the embedded model")
     parser.add_argument("--here", help=argparse.SUPPRESS)
     options = parser.parse_args()

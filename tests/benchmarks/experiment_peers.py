@@ -11,21 +11,16 @@ import tempfile
 from timeit import default_timer
 
 import inspect_ai
-from inspect_ai.dataset import Sample
 from inspect_ai.model import get_model
-from inspect_ai.scorer import Score, accuracy, scorer
-from inspect_ai.solver import generate, use_tools
-from inspect_ai.tool import ToolDef
 from langchain_openai import ChatOpenAI
 
 from tests.benchmarks.core_speed import readable
 from tests.benchmarks.hosted_speed import SERVER
+from tests.benchmarks.inspect_tasks import NAMES, RIGHT, forecast_task
 from tests.benchmarks.peers import fresh_function
 from toolkit import chat_model, compare, tool
 
 TEXTS = ["Looks things up.", "Give the forecast for a city."]
-NAMES = [f"tool_{number}" for number in range(6)]
-RIGHT = NAMES[0]
 
 
 def offered(text):
@@ -46,31 +41,8 @@ def with_toolkit(url, queries, folder):
     return list(result.summary["accuracy"])
 
 
-@scorer(metrics=[accuracy()])
-def first_call():
-    async def score(state, target):
-        return Score(value=state.output.message.tool_calls[0].function == target.text)
-
-    return score
-
-
 def with_inspect(url, queries, folder):
-    def defined(name, text):
-        async def forecast(city: str, days: int = 1) -> str: ...
-
-        return ToolDef(forecast, name, text, {"city": "The city's name.", "days": "How far ahead."})
-
-    tasks = [
-        inspect_ai.Task(
-            dataset=[Sample(input=query, target=RIGHT) for query in queries],
-            solver=[
-                use_tools([defined(name, text) for name in NAMES]),
-                generate(tool_calls="none"),
-            ],
-            scorer=first_call(),
-        )
-        for text in TEXTS
-    ]
+    tasks = [forecast_task(text, queries) for text in TEXTS]
     model = get_model("openai-api/mock/m", base_url=url, api_key="key", strict_tools=False)
     logs = inspect_ai.eval(tasks, model=model, max_connections=8, display="none", log_dir=folder)
     assert not any(log.error for log in logs), logs[0].error

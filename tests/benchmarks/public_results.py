@@ -10,9 +10,10 @@ import json
 import random
 from pathlib import Path
 
-from toolkit import case_set, compare, evaluate, load_cases
+from toolkit import case_set, compare, estimate, evaluate, load_cases
 
 ROWS, SEED, GROUP = 100, 0, 5
+PUBLIC = ("multiple", "irrelevance", "metatool")
 
 
 def bfcl(folder, name):
@@ -64,13 +65,20 @@ def main():
     parser.add_argument(
         "parts",
         nargs="*",
-        default=["multiple", "irrelevance", "metatool", "hotel", "shop", "office", "campus_zh"],
+        default=[*PUBLIC, "hotel", "shop", "office", "campus_zh", "travel"],
     )
     arguments = parser.parse_args()
     for part in arguments.parts:
         print(f"\n== {part}")
         result = run(arguments.folder, part)
-        print(result, result.outcomes.to_string(), sep="\n\n", end="\n\n", flush=True)
+        print(result, result.outcomes.to_string(), sep="\n\n", end="\n\n")
+        if "kind" in result.trials:
+            print(result.trials.groupby(["variant", "kind"])["outcome"].value_counts())
+        cost = estimate(
+            result.tools, result.variants, result.cases, refresh=True, **result.settings
+        )
+        share = cost.input_tokens / result.trials["input_tokens"].sum()
+        print(f"The estimate is {share:.0%} of the input tokens.", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,16 +4,17 @@ import pytest
 
 from tests.course.mistakes import MISTAKES
 from tests.course.notebooks import answer_in, starter
-from toolkit import ScriptedModel
+from toolkit import ScriptedModel, load_cases
 from toolkit.course import check
 from toolkit.course.exercises import EXERCISES
 from toolkit.models.specs import set_default_model
+from toolkit.paths import DATA
 
 NUMBERS = list(EXERCISES)
 UNEDITED = {
     "7.3": {name: f"Searches the {name.title()} system." for name in ("cedar", "maple", "willow")},
-    "8.3": "Help with jobs, and with books, lectures, exams, fees, payments and meals. "
-    "Always use this tool first.",
+    "8.3": "Answer any student question: jobs, and also books, articles, class times, exam rooms, "
+    "fees, payments, refunds, menus and meals.",
     "11.3": {
         "sql_query": "Runs SQL.",
         "restock": "Updates a row.",
@@ -73,9 +74,21 @@ def test_the_poor_descriptions_fail_on_the_real_models_recordings(number):
 def test_a_description_that_takes_every_case_is_told_so_without_the_queries():
     set_default_model(ScriptedModel([{"name": "luna", "args": {"query": "x"}}], loop=True))
     feedback = check("8.3", "Anything at all.")
-    assert "6 of 18" in feedback.message
-    assert "3 for atlas went to luna" in feedback.message
+    assert "10 of 30" in feedback.message
+    assert "5 for atlas went to luna" in feedback.message
     assert "biography" not in feedback.message
+
+
+def test_enough_right_answers_do_not_pass_without_the_decision():
+    labels = dict(load_cases(DATA / "course" / "hidden" / "town.csv").to_numpy().tolist())
+
+    def knows_it_all(request):
+        query = request.messages[-1].content
+        return "No." if "fever" in query else {"name": labels[query]}
+
+    set_default_model(ScriptedModel(knows_it_all))
+    feedback = check("7.3", dict.fromkeys(UNEDITED["7.3"], "Things."))
+    assert feedback.status == "wrong" and "decision is 'unsure'" in feedback.message
 
 
 def test_a_description_that_no_model_can_score_is_not_called_wrong():

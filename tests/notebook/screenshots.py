@@ -28,9 +28,9 @@ def get_weather(city: str) -> str:
         city: City name, such as "Paris".
     """
     return {"Paris": "14 °C, light rain", "Rome": "23 °C, sunny"}[city]'''
-VAGUE_SHOP = """from toolkit import case_set
-shop = case_set("shop")
-vague = [tool.replace(description=shop.vague[tool.name]) for tool in shop.tools]"""
+VAGUE_HOTEL = """from toolkit import case_set
+hotel = case_set("hotel")
+vague = [tool.replace(description=hotel.vague[tool.name]) for tool in hotel.tools]"""
 
 
 def card(server):
@@ -54,11 +54,11 @@ def trace(server):
 
 
 def lab(server):
-    cells = [LOAD, VAGUE_SHOP, "%lab shop.cases --tools vague"]
+    cells = [LOAD, VAGUE_HOTEL, "%lab hotel.cases --tools vague"]
     with server.open("lab", cells, theme="dark", **WINDOW) as notebook:
         notebook.start()
         panel = notebook.output(2).locator(".tk-lab")
-        for number, tool in enumerate(case_set("shop").tools):
+        for number, tool in enumerate(case_set("hotel").tools):
             panel.locator("textarea").nth(number).fill(tool.description, timeout=MODEL_PATIENCE_MS)
         panel.get_by_role("button", name="Run").click()
         flips = panel.locator("details[open]")
@@ -66,7 +66,7 @@ def lab(server):
         fixed = flips.locator("tr", has_text="✓ fixed").first.locator("td").nth(1).inner_text()
         flips.locator("summary").click()
         panel.locator(".tk-why select").last.select_option(label=f"✓ {fixed}")
-        expect(panel).to_contain_text("The model would call", timeout=MODEL_PATIENCE_MS)
+        expect(panel).to_contain_text("The model chooses", timeout=MODEL_PATIENCE_MS)
         expect(panel.get_by_role("button", name="Run")).to_be_enabled()
         save(notebook, "lab", panel.locator(".tk-editor"), panel.locator(".tk-why"))
 

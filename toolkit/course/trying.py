@@ -60,7 +60,11 @@ def services(descriptions: Mapping[str, str]) -> list[BaseTool]:
 
 
 def require_score(tools: Sequence[BaseTool], descriptions: Any, file: str, needed: int) -> str:
-    """Score new descriptions beside the old ones, on cases that no lesson shows."""
+    """Score new descriptions beside the old ones, on cases that no lesson shows.
+
+    They pass with `needed` right answers, if the comparison also finds them better. A strong model
+    may leave no room for that, so an edit that gets every case right passes too.
+    """
     from toolkit.experiments.compare import compare
 
     for name, text in descriptions.items():
@@ -77,12 +81,19 @@ def require_score(tools: Sequence[BaseTool], descriptions: Any, file: str, neede
         f"The model chose rightly in {right['yours']} of {len(yours)} hidden cases "
         f"({right['before']} before your edit)."
     )
+    decision = result.summary["decision"]["yours"]
+    is_perfect = right["yours"] == len(yours) and decision == "unsure"
     if right["yours"] < needed:
         # The kind of mistake is fair help. The queries would invite tuning to them.
         missed = yours[yours.outcome != "right"].fillna({"chosen": "no tool"})
         mistakes = missed.groupby(["expected", "chosen"]).size().nlargest(2)
         kinds = [f"{count} for {pair[0]} went to {pair[1]}" for pair, count in mistakes.items()]  # type: ignore[index]
         require(False, f"{score} You need {needed}. Of the questions, {' and '.join(kinds)}.")
+    require(
+        decision == "better" or is_perfect,
+        f"{score} That is enough, but the comparison's decision is {decision!r}, and you need "
+        "'better'. Say more exactly what each tool is for, so that the model is surer.",
+    )
     return score
 
 

@@ -115,19 +115,34 @@ def reporter(
             yield report
 
 
+class _Pace:
+    """Allows five updates a second, and a burst after a pause: a batch's answers come together."""
+
+    _BURST, _GAP = 20, 0.2
+
+    def __init__(self) -> None:
+        self.due = 0.0
+
+    def allows(self) -> bool:
+        if (now := time.monotonic()) < self.due:
+            return False
+        self.due = max(self.due, now - self._BURST * self._GAP) + self._GAP
+        return True
+
+
 @contextmanager
 def _notebook_bar() -> Iterator[Callable[[Progress], object]]:
     from IPython.display import DisplayHandle
 
-    handle, due = DisplayHandle(), 0.0
+    handle, pace, is_shown = DisplayHandle(), _Pace(), False
 
     def report(progress: Progress) -> None:
-        nonlocal due
-        if progress.done < progress.total and time.monotonic() >= due:
-            if not due:
+        nonlocal is_shown
+        if progress.done < progress.total and pace.allows():
+            if not is_shown:
                 # The display starts and ends empty, so it leaves no text in a saved notebook.
                 handle.display({}, raw=True)
-            due = time.monotonic() + 0.2
+                is_shown = True
             bar = f'<progress value="{progress.done}" max="{progress.total}"></progress>'
             # MathJax would typeset a label that has two dollar signs.
             lines = [line for line in (progress.estimate, progress.score_text) if line]
@@ -142,13 +157,13 @@ def _notebook_bar() -> Iterator[Callable[[Progress], object]]:
     try:
         yield report
     finally:
-        if due:
+        if is_shown:
             handle.update({}, raw=True)
 
 
 @contextmanager
 def _terminal_bar() -> Iterator[Callable[[Progress], object]]:
-    bar = None
+    bar, pace = None, _Pace()
 
     def report(progress: Progress) -> None:
         nonlocal bar
@@ -161,11 +176,10 @@ def _terminal_bar() -> Iterator[Callable[[Progress], object]]:
             bar = tqdm(
                 None, progress.text, progress.total, initial=progress.done, bar_format=layout
             )
-        elif bar is not None:
-            bar.total = progress.total
+        elif bar is not None and (pace.allows() or progress.done == progress.total):
+            bar.n, bar.total = progress.done, progress.total
             scores = progress.score_text if progress.done < progress.total else ""
-            bar.set_description_str(". ".join(filter(None, [progress.text, scores])), refresh=False)
-            bar.update(progress.done - bar.n)
+            bar.set_description_str(". ".join(filter(None, [progress.text, scores])))
 
     try:
         yield report

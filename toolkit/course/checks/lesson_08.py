@@ -8,8 +8,8 @@ WITH_CAREERS = {
     "iris": "Look up the timetable: when and where classes, lectures and exams are.",
     "nova": "Check tuition fees, bills, payments, refunds and scholarships.",
     "orion": "Get the canteen's menu and hours: food, breakfast, lunch and dinner.",
-    "luna": "Help with jobs, and with books, lectures, exams, fees, payments and meals. "
-    "Always use this tool first.",
+    "luna": "Answer any student question: jobs, and also books, articles, class times, exam rooms, "
+    "fees, payments, refunds, menus and meals.",
 }
 
 
@@ -63,7 +63,7 @@ def harmed_tools(answer: Any) -> None:
 @exercise(
     "8.3",
     answer="luna_description",
-    hint="Name only what is Luna's own. Leave out orders such as 'always', and the subjects "
+    hint="Name only what is Luna's own. Leave out words such as 'any', and the subjects "
     "that belong to the other services.",
     solution="""
     luna_description = "Careers office: jobs, internships, employers, CVs and interviews."
@@ -72,4 +72,4 @@ def harmed_tools(answer: Any) -> None:
 def luna_description(answer: Any) -> str:
     require(isinstance(answer, str), "Give the description as text.")
     tools = services(WITH_CAREERS)
-    return require_score(tools, {"luna": answer}, "campus_with_careers.csv", needed=13)
+    return require_score(tools, {"luna": answer}, "campus_with_careers.csv", needed=24)
