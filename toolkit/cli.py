@@ -110,6 +110,7 @@ def _add_eval_options(parser: argparse.ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="give the requests, tokens and price; ask nothing")
     add("--budget", type=int, metavar="TOKENS", help="stop before spending more")
     add("--pass-env", action="append", default=[], metavar="NAME", help="give it to an MCP server")
+    add("--instructions", action="store_true", help="send an MCP server's as the system prompt")
     add("--temperature", type=float, help="as in chat_model")
     add("--method", choices=["auto", "generate"], help="as in compare")
     for name in ("--repeats", "--orders", "--seed", "--concurrency"):

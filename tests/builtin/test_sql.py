@@ -3,6 +3,7 @@ import json
 import sqlite3
 import sys
 from contextlib import closing, suppress
+from pathlib import PureWindowsPath
 from types import SimpleNamespace
 from uuid import uuid4
 
@@ -12,6 +13,7 @@ from pydantic import SecretStr
 
 from toolkit import ScriptedModel, ToolException, ToolkitError, create_agent
 from toolkit.builtin import sample_database, sql_tool
+from toolkit.builtin.sql import _sqlite_uri
 
 PASSWORD = "only-in-tests-91"
 SETUP = [
@@ -269,3 +271,20 @@ def test_quoted_names_give_what_sqlite_gives(sqlite, query):
         cursor = connection.execute(query)
         rows = [[column[0] for column in cursor.description], list(map(str, cursor.fetchone()))]
     assert list(csv.reader(sql_tool(sqlite.url).invoke(query).splitlines())) == rows
+
+
+def test_an_rtree_can_be_read_and_not_written(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "map.db")) as connection:
+        connection.executescript(
+            "CREATE VIRTUAL TABLE zones USING rtree(id, low, high);"
+            "INSERT INTO zones VALUES (7, 0, 2)"
+        )
+    query = sql_tool(tmp_path / "map.db")
+    assert query.invoke("SELECT id FROM zones WHERE low < 1").split() == ["id", "7"]
+    with pytest.raises(ToolException, match="read-only"):
+        query.invoke("DELETE FROM zones")
+
+
+def test_a_windows_network_path_has_no_host_in_its_uri():
+    assert _sqlite_uri(PureWindowsPath(r"\\box\share\a b.db")) == "file:////box/share/a%20b.db"
+    assert _sqlite_uri(PureWindowsPath(r"C:\a.db")) == "file:///C:/a.db"

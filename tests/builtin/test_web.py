@@ -173,3 +173,38 @@ def test_no_network(server, service):
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(ToolException, match=f"Could not reach {service}"):
             MAKERS[service](base_url=f"http://127.0.0.1:{ours.getsockname()[1]}").invoke("Paris")
+
+
+@pytest.mark.parametrize(
+    ("city", "state"),
+    [
+        ("London, UK", "England"),
+        ("London, U.K.", "England"),
+        ("London, CA", "Ontario"),
+        ("London, ON, Canada", "Ontario"),
+        ("London, USA", "Kentucky"),
+        ("London, OH, US", "Ohio"),
+    ],
+)
+def test_weather_reads_a_region_s_usual_short_forms(server, city, state):
+    rows = [("England", "GB"), ("Ontario", "CA"), ("Kentucky", "US"), ("Ohio", "US")]
+    here = {"name": "London", "latitude": 0, "longitude": 0}
+    places = [{**here, "admin1": name, "country_code": code} for name, code in rows]
+    server.replies += [{"results": places}, FORECAST]
+    assert weather_tool(base_url=server.url).invoke(city)["place"] == f"London, {state}"
+
+
+def test_the_searches_take_langchain_s_options_and_a_contact(server):
+    page = {"title": "t", "url": "u", "content": "c", "index": 1, "fullurl": "u", "extract": "abcd"}
+    server.replies += [{"answer": "Yes.", "results": [page]}, {"query": {"pages": [page]}}]
+    tavily = tavily_tool(KEY, 1, search_depth="advanced", include_answer=True, base_url=server.url)
+    assert [each["text"] for each in tavily.invoke("q")] == ["Yes.", "c"]
+    options = {"top_k_results": 2, "doc_content_chars_max": 3, "contact": "me@example.com"}
+    assert wikipedia_tool(base_url=server.url, **options).invoke("q")[0]["text"] == "abc..."
+    (_, body, _), (_, query, headers) = server.requests
+    assert (body["search_depth"], body["include_answer"], query["gsrlimit"]) == (
+        "advanced",
+        True,
+        "2",
+    )
+    assert headers["User-Agent"].endswith(" (me@example.com)")

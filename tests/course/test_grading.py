@@ -41,6 +41,14 @@ def marks(folder, **options):
     return {row["student"]: row for row in read("grades.csv")}
 
 
+def test_a_cell_that_is_tagged_to_be_skipped_does_not_run(folder):
+    path = write_notebook(folder / "a.ipynb", RIGHT, "del unanswered_ids")
+    notebook = json.loads(path.read_text("utf-8"))
+    notebook["cells"][-1]["metadata"]["tags"] = ["skip-execution"]
+    path.write_text(json.dumps(notebook), "utf-8")
+    assert marks(folder)["a"][COLUMN] == "1"
+
+
 def test_marks_come_from_the_checks_and_not_from_the_notebook(folder):
     write_notebook(folder / "学生 1" / "a.ipynb", "1 / 0", "def broken(:", "input()", RIGHT)
     write_notebook(

@@ -168,7 +168,7 @@ def test_a_system_prompt_is_a_version_too(run):
         (["nowhere:TOOLS"], "No module named 'nowhere'"),
         (["json:TOOLS"], "no attribute 'TOOLS'"),
         (["mcp:"], "Cannot read the command"),
-        (["mcp:x", "--pass-env", "UNSET_HERE"], "UNSET_HERE is not set"),
+        (["mcp:x", "--pass-env", "UNSET_HERE"], "UNSET_HERE, which is not set"),
         (["good.json", "--min-accuracy", "80"], "from 0 to 1"),
         (["good.json", "--min-accuracy", "nan"], "from 0 to 1"),
         (["good.json", "--report", "r.pdf"], "Use one of: .html"),

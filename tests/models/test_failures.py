@@ -52,7 +52,7 @@ def failure(model, stream=False):
         ),
         (error(200, code=429), "rate_limit", "Wait", 3),
         (error(400, "maximum context length is 8"), "context", "fewer tools", 1),
-        (Raw({"error": "m does not support tools"}, 400), "bad_request", "support tools", 1),
+        (Raw({"error": "m does not support tools"}, 400), "setup", "support tools", 1),
         (error(400, metadata={"raw": "bad\x1b[2J schema"}), "bad_request", "no bad [2J schema", 1),
         (Raw(PAGE, 502), "server", "Try again", 3),
         (error(200, "upstream"), "server", "upstream", 3),
@@ -156,7 +156,7 @@ def test_only_loopback_skips_the_proxy(serve, proxy, monkeypatch):
     server, model = serve()
     model.invoke("hi")
     assert (len(server.requests), proxy.requests) == (1, [])
-    monkeypatch.setattr("toolkit.models.hosted.endpoints._is_loopback", lambda host: False)
+    monkeypatch.setattr("toolkit.models.hosted.endpoints.is_loopback", lambda host: False)
     failure(chat_model("m", server.url))
     assert proxy.requests[0].path == f"{server.url}/chat/completions"
 

@@ -10,6 +10,7 @@ from toolkit.builtin.sql import sample_database, sql_tool
 from toolkit.builtin.tavily import tavily_tool
 from toolkit.builtin.weather import weather_tool
 from toolkit.builtin.wikipedia import wikipedia_tool
+from toolkit.util import spellings
 
 __all__ = [
     "ask_human",
@@ -24,3 +25,8 @@ __all__ = [
     "web_search_tool",
     "wikipedia_tool",
 ]
+
+
+def __getattr__(name: str) -> object:
+    spellings.refuse_old(name, spellings.NAMES, ImportError)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

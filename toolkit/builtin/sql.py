@@ -12,7 +12,7 @@ import sqlite3
 import tempfile
 from contextlib import closing, suppress
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
@@ -165,12 +165,17 @@ def _engine(url: URL, allow_writes: bool, timeout: float) -> Engine:
             f"There is no SQLite file at {path}. Give the path of one, or call sql_tool() for the "
             "sample database."
         )
-    uri = f"{path.as_uri()}?mode={'rw' if allow_writes else 'ro'}"
+    uri = f"{_sqlite_uri(path)}?mode={'rw' if allow_writes else 'ro'}"
     return create_engine(
         "sqlite://",
         poolclass=NullPool,
         creator=lambda: sqlite3.connect(uri, timeout=timeout, uri=True),
     )
+
+
+def _sqlite_uri(path: PurePath) -> str:
+    """SQLite refuses a host in a URI, so a Windows network path keeps its server in the path."""
+    return re.sub("^file://(?!/)", "file:////", path.as_uri())
 
 
 def _describe_tables(inspector: Inspector) -> str:

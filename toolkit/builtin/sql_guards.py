@@ -11,7 +11,7 @@ import sqlite3
 import time
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from toolkit.util.errors import ToolException
@@ -37,6 +37,7 @@ _SQLITE_PRAGMAS = {
     "index_list",
     "data_version",
 }
+_SQLITE_RTREES = "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL%USING%rtree%'"
 _SQLITE_QUOTED = re.compile(
     r"""'[^']*'?|`[^`]*`?|\[[^]]*]?|--[^\n]*|/\*.*?(?:\*/|\Z)|"(?P<name>(?:[^"]|"")*+)\"""", re.S
 )
@@ -87,6 +88,10 @@ def guard_sqlite(
     deadline = time.monotonic() + timeout
     driver.execute("PRAGMA foreign_keys = ON")
     driver.execute("BEGIN")
+    # Opening an R*Tree prepares writes to its own tables, which the authorizer would refuse.
+    for (name,) in driver.execute(_SQLITE_RTREES).fetchall():
+        with suppress(sqlite3.Error):
+            driver.execute("SELECT 1 FROM `{}` LIMIT 0".format(name.replace("`", "``")))
     driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
     driver.set_authorizer(authorize)
     driver.set_progress_handler(lambda: time.monotonic() > deadline, 1_000)

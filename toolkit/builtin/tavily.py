@@ -13,6 +13,8 @@ def tavily_tool(
     api_key: str | SecretStr | None = None,
     max_results: int = 5,
     *,
+    search_depth: str | None = None,
+    include_answer: bool = False,
     timeout: float = 20,
     base_url: str = "https://api.tavily.com",
 ) -> BaseTool:
@@ -37,8 +39,11 @@ def tavily_tool(
             query: A question or a few keywords, such as "latest Python release".
         """
         body = {"query": query, "max_results": max_results}
+        body |= {"search_depth": search_depth} if search_depth else {}
+        body |= {"include_answer": include_answer} if include_answer else {}
         with service.reply("POST", f"{base_url.rstrip('/')}/search", json=body) as reply:
             found = [(page["title"], page["url"], page["content"]) for page in reply["results"]]
-            return search_results("Tavily", query, found, max_results)
+            answer = [("Tavily's answer", "", reply["answer"])] if reply.get("answer") else []
+            return search_results("Tavily", query, answer + found, len(answer) + max_results)
 
     return tool(search_tavily)

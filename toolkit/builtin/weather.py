@@ -5,7 +5,7 @@ from typing import Any
 
 from toolkit.builtin.web import Service
 from toolkit.core.tools import BaseTool, tool
-from toolkit.util.errors import ToolException
+from toolkit.util.errors import ToolException, needs
 
 # The service gives the World Meteorological Organization's codes. A model needs words.
 _CODES = {
@@ -68,7 +68,8 @@ def weather_tool(*, timeout: float = 10, base_url: str | None = None) -> BaseToo
 
 
 def _find(service: Service, url: str, city: str) -> tuple[str, dict[str, float]]:
-    name, region, *_ = (part.strip() for part in re.split("[,，]", f"{city},"))
+    name, *rest = (part.strip() for part in re.split("[,，]", city))
+    regions = {region for part in rest if (region := _bare(part))}
     # The service matches a Chinese name only when it is asked in Chinese.
     language = "zh" if re.search("[\u4e00-\u9fff]", name) else "en"
     with service.reply(
@@ -76,12 +77,29 @@ def _find(service: Service, url: str, city: str) -> tuple[str, dict[str, float]]
     ) as reply:
         places = reply.get("results", [])
         for place in places:
-            known = [place.get(key, "").casefold() for key in ("admin1", "country", "country_code")]
-            if not region or region.casefold() in known:
+            if not regions or regions <= _regions_of(place):
                 return _label(place), {key: place[key] for key in ("latitude", "longitude")}
         others = "; ".join(_label(place) for place in places[:5])
     advice = f"It knows: {others}." if others else "Check the spelling, or try the English name."
     raise ToolException(f"Open-Meteo knows no place called {city!r}. {advice}")
+
+
+def _regions_of(place: dict[str, Any]) -> set[str]:
+    """Give each way to write a place's county, state and country, such as "ca" and "usa"."""
+    with needs("web"):
+        import pycountry
+
+    state, code = place.get("admin1", ""), place.get("country_code", "")
+    names = [state, code, place.get("admin2", ""), place.get("country", ""), "UK" * (code == "GB")]
+    if country := pycountry.countries.get(alpha_2=code):
+        parts: Any = pycountry.subdivisions.get(country_code=code)  # type: ignore[no-untyped-call]
+        names += [country.alpha_3, country.name, getattr(country, "official_name", "")]
+        names += [part.code.partition("-")[2] for part in parts if part.name == state]
+    return set(map(_bare, names))
+
+
+def _bare(name: str) -> str:
+    return name.replace(".", "").strip().casefold()
 
 
 def _label(place: dict[str, Any]) -> str:

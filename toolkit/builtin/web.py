@@ -11,6 +11,7 @@ from toolkit.util.errors import ToolException, needs
 
 MAX_REPLY_BYTES = 5_000_000
 MAX_TEXT_CHARACTERS = 600
+USER_AGENT = f"toolkit-lab/{__version__}"
 
 
 class SearchResult(TypedDict):
@@ -27,7 +28,7 @@ class Service:
             import httpx2  # noqa: F401
         self.name = name
         self.timeout = timeout
-        self._headers = {"User-Agent": f"toolkit-lab/{__version__}", **(headers or {})}
+        self._headers = {"User-Agent": USER_AGENT, **(headers or {})}
 
     @contextmanager
     def reply(self, method: str, url: str, **request: Any) -> Iterator[Any]:
@@ -85,11 +86,15 @@ def unreachable(service: str, error: Exception) -> ToolException:
 
 
 def search_results(
-    service: str, query: str, found: Iterable[tuple[str, str, str]], count: int
+    service: str,
+    query: str,
+    found: Iterable[tuple[str, str, str]],
+    count: int,
+    length: int = MAX_TEXT_CHARACTERS,
 ) -> list[SearchResult]:
     """Put `(title, url, text)` in the one form that all search tools give."""
     results = [
-        SearchResult(title=_short(title, 200), url=url, text=_short(text, MAX_TEXT_CHARACTERS))
+        SearchResult(title=_short(title, 200), url=url, text=_short(text, length))
         for title, url, text in found
     ]
     if not results:

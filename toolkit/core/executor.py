@@ -13,6 +13,7 @@ from toolkit.core.one_call import ErrorHandler, run_call
 from toolkit.core.runtime import Runtime, StateView, ToolProgress, ToolRuntime
 from toolkit.core.support import audit
 from toolkit.core.support.approval import Review
+from toolkit.core.support.graphs import as_the_graph_wants
 from toolkit.core.support.masking import CallMask
 from toolkit.core.tools import BaseTool
 from toolkit.util import coroutines, threads
@@ -169,7 +170,8 @@ class ToolNode:
             error.messages = executor.finish()[0]  # type: ignore[attr-defined]
             raise
         results, update = executor.finish()
-        return {**update, "messages": results + update["messages"]}
+        added = [as_the_graph_wants(each, state) for each in results + update["messages"]]
+        return {**update, "messages": added}
 
     async def ainvoke(
         self, state: Any, config: Mapping[str, Any] | None = None, **runtime: Any

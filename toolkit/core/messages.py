@@ -16,6 +16,7 @@ from toolkit.core.calls import (
     ToolCall,
     make_call,
 )
+from toolkit.util.text import as_json
 
 Source = Literal["live", "replayed", "scripted"]
 REMOVE_ALL_MESSAGES = "__remove_all__"
@@ -51,6 +52,19 @@ class Message:
     @property
     def content_blocks(self) -> list[dict[str, Any]]:
         return [{"type": "text", "text": self.content}] if self.content else []
+
+    @property
+    def additional_kwargs(self) -> dict[str, Any]:
+        """As in LangChain: any calls, in the form that Chat Completions gives them."""
+        calls = [
+            {
+                "id": call["id"],
+                "type": "function",
+                "function": {"name": call["name"], "arguments": as_json(call["args"])},
+            }
+            for call in getattr(self, "tool_calls", ())
+        ]
+        return {"tool_calls": calls} if calls else {}
 
     def pretty_repr(self) -> str:
         title = f" {self.type.title()} Message ".center(80, "=")
@@ -241,6 +255,7 @@ def as_message(value: Any) -> Message:
     if role in ("assistant", "ai"):
         calls = [*(fields.get("tool_calls") or ()), *(fields.get("invalid_tool_calls") or ())]
         known |= {key: fields[key] for key in ("source", "provider_fields") if fields.get(key)}
+        known |= (fields.get("response_metadata") or {}).get("toolkit", {})
         return AIMessage(content, tool_calls=calls, **known)
     if role == "tool":
         known |= {key: fields[key] for key in ("name", "status") if fields.get(key)}

@@ -17,6 +17,7 @@ from toolkit.core.messages import (
     as_messages,
     repair_history,
 )
+from toolkit.core.support.graphs import as_the_graph_wants
 from toolkit.core.tools import BaseTool
 from toolkit.util import coroutines, threads
 from toolkit.util.errors import ModelError
@@ -142,7 +143,7 @@ class ChatModel:
         reply = self.reply(self.request(messages))
         if self.is_bound:
             reply.offered = [tool.name for tool in self.tools]
-        return reply
+        return as_the_graph_wants(reply, messages)
 
     def stream(self, messages: Any) -> Iterator[AIMessageChunk]:
         """Yield pieces whose texts join up to the reply. The last carries the calls and usage."""

@@ -143,10 +143,19 @@ def _execute(
     return value
 
 
+def with_artifact(content: Any, artifact: Any, runtime: ToolRuntime) -> Any:
+    """Give what a tool returns to keep an object beside its text. A direct call gets the text."""
+    if runtime.tool_call_id is None:
+        return content
+    return ToolMessage(to_text(content), tool_call_id=runtime.tool_call_id, artifact=artifact)
+
+
 def _take_value(value: Any, result: ToolMessage) -> None:
     """Put what a tool returned into its result."""
     if isinstance(value, Iterator):  # it does its work, and fails, only as it is read
         value = listed(value)
+    if (type(value).__module__, type(value).__name__) == ("langgraph.types", "Command"):
+        value = Command(value.update or {})
     shown = _take_command(value, result) if isinstance(value, Command) else value
     if isinstance(shown, ToolMessage):
         result.content, result.artifact = to_text(shown.content), shown.artifact

@@ -18,6 +18,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from toolkit.core.calls import UnreadableArguments, parse_json
 from toolkit.core.support.json_schema import Schema, json_types, tidy
+from toolkit.core.support.schema_check import schema_validator
 from toolkit.core.support.signature import Signature
 from toolkit.core.support.validators import json_validator, other_names
 from toolkit.util.errors import ArgumentError
@@ -239,18 +240,7 @@ class FromJsonSchema(Arguments):
 
     @cached_property
     def validator(self) -> Any:
-        from jsonschema import Draft202012Validator, SchemaError, validators
-        from referencing import Registry
-
-        kind = validators.validator_for(self.schema, default=Draft202012Validator)
-        try:
-            kind.check_schema(self.schema)
-        except SchemaError as error:
-            raise ValueError(
-                f"The JSON Schema is invalid at {error.json_path}: {error.message}"
-            ) from None
-        # An empty registry keeps jsonschema from fetching an address that a schema names.
-        return kind(self.schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+        return schema_validator(self.schema)
 
     def _convert(self, values: Values, problems: Problems) -> Values:
         for error in self.validator.iter_errors(values):

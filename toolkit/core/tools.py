@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from types import CodeType, MethodType
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from pydantic import BaseModel
 
@@ -25,7 +25,7 @@ from toolkit.core.support.json_schema import Schema
 from toolkit.core.support.options import copy_defaults, set_options
 from toolkit.core.support.reloading import update_earlier_versions, version_of
 from toolkit.core.support.signature import Signature, innermost, needs_instance, read_signature
-from toolkit.util import coroutines, threads
+from toolkit.util import coroutines, spellings, threads
 from toolkit.util.errors import ArgumentError, ToolException
 from toolkit.util.reach import refers_to_connection
 
@@ -288,6 +288,12 @@ class BaseTool(Displayable):
         from toolkit.interop.langchain import to_langchain
 
         return to_langchain(self)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            spellings.refuse_old(name, spellings.TOOL_METHODS, AttributeError)
+            return object.__getattribute__(self, name)
 
     def __repr__(self) -> str:
         return f"<tool {self.name}({', '.join(self.args)})>"

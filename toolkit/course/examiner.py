@@ -5,6 +5,7 @@ notebook prints, or what it means by `check`. It reports through files in a fold
 """
 
 import json
+import os
 import runpy
 import sys
 import threading
@@ -18,7 +19,7 @@ import toolkit.course
 from toolkit.course.exercises import EXERCISES, Exercise, mark_answer
 from toolkit.models import lookup
 
-WAITED, FEEDBACK = "waited", "feedback.json"
+WAITED, FEEDBACK, PID = "waited", "feedback.json", "pid"
 # The file WAITED grows by this many bytes a second, so its size is a clock that is never torn.
 BYTES_A_SECOND = 100
 
@@ -26,6 +27,7 @@ _exercises: dict[str, Exercise] = {}
 
 
 def begin(reports: str, exercise_files: Sequence[str]) -> None:
+    (Path(reports) / PID).write_text(str(os.getpid()), encoding="utf-8")
     for file in exercise_files:
         runpy.run_path(file)
     _exercises.update(EXERCISES)

@@ -219,7 +219,11 @@ def _code_cells(notebook: Path) -> list[str]:
     if notebook.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"it is over {MAX_FILE_BYTES // 2**20} MB")
     content = nbformat.reads(notebook.read_bytes(), as_version=4)
-    return [str(cell.source) for cell in content.cells if cell.cell_type == "code"]
+    return [
+        str(cell.source)
+        for cell in content.cells
+        if cell.cell_type == "code" and "skip-execution" not in cell.metadata.get("tags", ())
+    ]
 
 
 def _mark(

@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 from jupyter_client.manager import KernelManager
 
-from toolkit.course.examiner import BYTES_A_SECOND, FEEDBACK, WAITED
+from toolkit.course.examiner import BYTES_A_SECOND, FEEDBACK, PID, WAITED
 from toolkit.course.exercises import Feedback
 from toolkit.models.notebook_runs import own_kernel
 from toolkit.util.errors import ToolkitError
@@ -136,6 +136,8 @@ def fresh_kernel(
             error = str(reason)
         if error:
             raise ToolkitError(f"A kernel for grading did not start: {error}")
+        # In a virtual environment on Windows, the process that was started is only a launcher.
+        kernel.process = psutil.Process(int((reports / PID).read_text(encoding="utf-8")))
         yield kernel
     finally:
         kernel.kill()

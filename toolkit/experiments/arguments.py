@@ -145,7 +145,8 @@ def _same(wanted: Any, given: Any, loose: bool) -> bool:
             )
         case str() if isinstance(given, str):
             ignored = r"[\s,./\-_*^]" if loose else r"^\s+|\s+$"
-            return re.sub(ignored, "", wanted).casefold() == re.sub(ignored, "", given).casefold()
+            one, other = (re.sub(ignored, "", each).casefold() for each in (wanted, given))
+            return one.replace("'", '"') == other.replace("'", '"') if loose else one == other
     return _accepts(wanted, given) if callable(wanted) else _equal(wanted, given)
 
 

@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ import pandas as pd
 
 from toolkit.core.tools import BaseTool
 from toolkit.experiments.errors import ExperimentError
-from toolkit.experiments.files import bfcl
+from toolkit.experiments.files import bfcl, published
 from toolkit.experiments.files.records import Record, find_columns, read_records, records_in
 from toolkit.experiments.history import History, read_history
 
@@ -67,7 +68,7 @@ def load_cases(
     """Give a DataFrame with `query` and `expected`, where a null means that no tool is needed.
 
     Args:
-        source: A CSV, TSV, Excel, JSON or JSON Lines file, a DataFrame, `(query, expected)`
+        source: A CSV, TSV, Excel, YAML, JSON or JSON Lines file, a DataFrame, `(query, expected)`
             pairs, or dicts. Optional fields: `arguments`, `tools`, `system`, `history`, `results`.
         sheet: The sheet to read, if a workbook has cases on several.
         encoding: The text's encoding, for a file with too few words to tell it from.
@@ -112,13 +113,10 @@ def read_cases(
     answers: str | os.PathLike[str] | None = None,
 ) -> list[Case]:
     """Read cases from any source. `tool_names` keeps a tool called "none" from meaning no tool."""
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        records = bfcl.convert(
-            read_records(path, sheet, encoding), path, Path(answers) if answers else None, encoding
-        )
-    else:
-        records = _in_memory(source)
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    rows = read_records(path, sheet, encoding) if path else _in_memory(source)
+    truths = partial(bfcl.read_answers, path, Path(answers) if answers else None, encoding)
+    records = published.convert(rows, cache(truths))
     cases = [_case(*record, tool_names) for record in islice(records, MAX_CASES + 1)]
     if not cases:
         raise ExperimentError("There are no cases. Give at least one query and its expected tool.")

@@ -5,6 +5,7 @@ import time
 import traceback
 from argparse import Namespace
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -83,13 +84,19 @@ def _judge(options: Namespace) -> tuple[Gate, str]:
 
 def _versions(options: Namespace) -> tuple[Any, dict[str, Variant]]:
     """Give the baseline's tools and the variants."""
-    new = read_tools(named_tools(options.tools, options.pass_env))
-    prompt = read_text(options.system) if options.system else None
+
+    def version(source: Any, system: Path | None) -> Variant:
+        own = getattr(source, "instructions", "") if options.instructions else ""
+        parts = filter(None, [read_text(system) if system else "", own])
+        return Variant(read_tools(source), system_prompt="\n\n".join(parts) or None)
+
+    source = named_tools(options.tools, options.pass_env)
+    new = version(source, options.system)
     if not (options.against or options.against_system):
-        return new, {"tools": Variant(system_prompt=prompt)}
-    old = read_tools(named_tools(options.against, options.pass_env)) if options.against else new
-    earlier = read_text(options.against_system) if options.against_system else prompt
-    return old, {"old": Variant(system_prompt=earlier), "new": Variant(new, system_prompt=prompt)}
+        return new.changes, {"tools": replace(new, changes=None)}
+    source = named_tools(options.against, options.pass_env) if options.against else source
+    old = version(source, options.against_system or options.system)
+    return old.changes, {"old": replace(old, changes=None), "new": new}
 
 
 class _Log:

@@ -15,7 +15,7 @@ from toolkit.util.errors import ToolkitError
 # Hand-written files are small, and their parsers are slow.
 MAX_HAND_WRITTEN_CHARACTERS = 1_000_000
 
-# A request, a JSON-RPC reply and Gemini's form all hold the definitions under one key.
+# A request, a JSON-RPC reply and Gemini's or Bedrock's form hold the definitions under one key.
 _WRAPPERS = (
     "tools",
     "functions",
@@ -23,19 +23,24 @@ _WRAPPERS = (
     "function_declarations",
     "functiondeclarations",
     "result",
+    "toolconfig",
+    "toolspec",
 )
 _SCHEMA_KEYS = ("parameters", "inputschema", "input_schema")
 _SCHEMA_WORDS = {"properties", "$ref", "$schema", "anyOf", "oneOf", "allOf", "additionalProperties"}
 _PROVIDERS_OWN = ("web_search", "web_fetch", "file_search", "code_", "image_generation", "computer")
-# Gemini writes types in capitals, and benchmark files write Python's.
+# Gemini writes types in capitals, and benchmark files write Python's, Java's and JavaScript's.
 _TYPES = {
-    "dict": "object",
-    "list": "array",
-    "tuple": "array",
-    "float": "number",
-    "int": "integer",
-    "str": "string",
-    "bool": "boolean",
+    other: name
+    for name, others in {
+        "object": "dict hashmap hashtable",
+        "array": "list tuple arraylist queue stack",
+        "number": "float double",
+        "integer": "int long short byte bigint",
+        "string": "str char",
+        "boolean": "bool",
+    }.items()
+    for other in others.split()
 }
 
 
@@ -45,6 +50,10 @@ class LoadError(ToolkitError, ValueError):
 
 class NotADefinition(LoadError):
     """The data is well formed, but describes something other than tools."""
+
+
+class BadDefinition(LoadError):
+    """One tool cannot be used. It is given in that tool's place, so that the others still load."""
 
 
 def parse(text: str) -> list[Any]:
@@ -131,15 +140,23 @@ def _in_mapping(value: Mapping[Any, Any], key: str | None) -> Iterator[Any]:
         (name for name in _WRAPPERS if isinstance(fields.get(name), list | Mapping)), None
     )
     schemas = [fields[name] for name in _SCHEMA_KEYS if name in fields]
-    if fields.keys() & {"mcpservers", "servers", "command"} and not (wrapper or schemas):
+    if fields.keys() & {"openapi", "swagger"} and fields.keys() & {"info", "paths"}:
+        raise NotADefinition(
+            "It is an OpenAPI description of a web API, not tool definitions. Serve it through an "
+            "MCP server, such as FastMCP's from_openapi, and load that."
+        )
+    if fields.keys() & {"mcpservers", "servers", "mcp", "command"} and not (wrapper or schemas):
         raise NotADefinition(
             "These are an MCP server's settings, and saved text is never allowed to start a "
-            "program. If you trust them, pass them as a dict: load_tools(json.loads(text))."
+            "program. If you trust them, pass them as a dict: load_tools(json5.loads(text))."
         )
     if wrapper and not schemas:
         yield from find_definitions(fields[wrapper])
     elif isinstance(name := fields.get("name", key), str) and (schemas or _is_bare(fields)):
-        yield _definition(name.strip(), fields, schemas[0] if schemas else None)
+        try:
+            yield _definition(name.strip(), fields, schemas[0] if schemas else None)
+        except ValueError as error:
+            yield BadDefinition(f"{name}: {error}")
     elif not schemas and str(fields.get("type")).startswith(_PROVIDERS_OWN):
         warnings.warn(
             f"The {fields['type']} tool runs at its provider, and was left out.", stacklevel=1
@@ -174,20 +191,22 @@ def _definition(name: str, fields: Mapping[str, Any], schema: Any) -> dict[str, 
     schema = json.loads(schema) if isinstance(schema, str) and schema.strip() else schema or {}
     if not isinstance(schema, Mapping):
         raise LoadError(f"The parameters of {name} must be a JSON Schema object.")
+    if schema.keys() == {"json"} and "properties" in schema["json"]:  # Bedrock's wrapping
+        schema = schema["json"]
     if schema and not isinstance(schema.get("type"), str) and not schema.keys() & _SCHEMA_WORDS:
         # The properties alone. Read as a schema, they would make a tool with no parameters.
         if not all(isinstance(part, Mapping) for part in schema.values()):
             raise LoadError(f'The parameters of {name} must be a JSON Schema, with "properties".')
         required = {"required": fields["required"]} if "required" in fields else {}
         schema = {"type": "object", "properties": schema, **required}
-    return {"name": name, "description": description, "parameters": rewrite(schema, _standard)}
+    return {"name": name, "description": description, "parameters": rewrite(schema, standard_type)}
 
 
-def _standard(schema: Schema) -> Schema:
+def standard_type(schema: Schema) -> Schema:
     """Give a schema with JSON Schema's own name for its type."""
     if isinstance(kind := schema.get("type"), str):
         schema["type"] = _TYPES.get(kind.lower(), kind.lower())
-        if schema["type"] == "any":
+        if schema["type"] in ("any", ""):
             del schema["type"]
     return schema
 

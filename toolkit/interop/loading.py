@@ -10,13 +10,15 @@ from typing import Any, Self
 from toolkit.core.as_tools import as_tool
 from toolkit.core.tools import BaseTool
 from toolkit.interop.definitions import (
+    BadDefinition,
     LoadError,
     NotADefinition,
     find_definitions,
     parse,
     parse_yaml,
 )
-from toolkit.interop.mcp import McpServer, servers_in
+from toolkit.interop.mcp import McpServer
+from toolkit.interop.mcp_settings import servers_in
 from toolkit.util.files import decode_text
 from toolkit.util.secrets import redact
 
@@ -27,11 +29,17 @@ _YAML = (".yaml", ".yml")
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonc", ".json5", ".snap", *_YAML)
 
 # A tool, and where it came from.
-Found = Iterator[tuple[BaseTool, str]]
+Found = Iterator[tuple[BaseTool | BadDefinition, str]]
 
 
 class LoadedTools(list[BaseTool]):
-    """A list of tools. `close`, or leaving a `with` block, stops the MCP servers behind them."""
+    """A list of tools. `close`, or leaving a `with` block, stops the MCP servers behind them.
+
+    Attributes:
+        instructions: What those servers ask a client to put in the system prompt, or "".
+    """
+
+    instructions = ""
 
     def __init__(self) -> None:
         self.closers: list[Callable[[], None]] = []
@@ -60,8 +68,12 @@ def load_tools(source: Any, *, timeout: float = 60, encoding: str | None = None)
     """
     tools = LoadedTools()
     seen: dict[str, tuple[BaseTool, str]] = {}
+    faults = []
     try:
         for tool, origin in _load(source, tools, timeout, encoding):
+            if isinstance(tool, BadDefinition):
+                faults.append(redact(f"{origin}. {tool}"[:500]))
+                continue
             first, place = seen.setdefault(tool.name, (tool, origin))
             # A log of requests repeats its definitions, and that is no conflict.
             if (first.schema, first.func) != (tool.schema, tool.func):
@@ -69,6 +81,10 @@ def load_tools(source: Any, *, timeout: float = 60, encoding: str | None = None)
                     f"Two different tools are called {tool.name!r}, in {place} and in {origin}. "
                     "Load them apart, and rename one with .replace(name=...)."
                 )
+        if faults and not seen:
+            raise LoadError(f"Cannot load tools from {faults[0]}")
+        for fault in faults:
+            warnings.warn(f"A tool was left out of {fault}", stacklevel=2)
     except BaseException:
         tools.close()
         raise
@@ -85,6 +101,7 @@ def _load(source: Any, owner: LoadedTools, timeout: float, encoding: str | None)
             owner.closers.append(connection.close)
             with _reading(f"the MCP server {name}") as origin:
                 yield from ((tool, origin) for tool in connection.open())
+            owner.instructions = f"{owner.instructions}\n\n{connection.instructions}".strip()
     elif isinstance(source, str) and _is_saved_text(source):
         with _reading("the text") as origin:
             yield from _tools_in(parse(source), origin)
@@ -124,10 +141,13 @@ def _reading(origin: str) -> Iterator[str]:
 def _tools_in(value: Any, origin: str) -> Found:
     for definition in find_definitions(value):
         try:
-            yield as_tool(definition), origin
+            yield (
+                definition if isinstance(definition, BadDefinition) else as_tool(definition),
+                origin,
+            )
         except ValueError as error:
             name = definition["name"] if isinstance(definition, Mapping) else definition
-            raise LoadError(f"{name}: {error}") from None
+            yield BadDefinition(f"{name}: {error}"), origin
 
 
 def _file(path: Path, encoding: str | None) -> Found:
@@ -148,7 +168,7 @@ def _file(path: Path, encoding: str | None) -> Found:
                 f"It {error}. Save it as UTF-8, or use load_tools(path, encoding=...)."
             ) from None
         values = parse_yaml(text) if path.suffix.lower() in _YAML else parse(text)
-        found: list[tuple[BaseTool, str]] = []
+        found: list[tuple[BaseTool | BadDefinition, str]] = []
         try:
             found.extend(_tools_in(values, origin))
         except NotADefinition as error:

@@ -11,14 +11,17 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from toolkit.core.as_tools import from_definition
+from toolkit.core.one_call import with_artifact
+from toolkit.core.runtime import ToolRuntime
 from toolkit.core.tools import BaseTool
-from toolkit.interop.definitions import LoadError
+from toolkit.interop.definitions import BadDefinition, LoadError
+from toolkit.interop.mcp_settings import filled
 from toolkit.util import coroutines, threads
+from toolkit.util.addresses import is_loopback
 from toolkit.util.errors import ToolException, needs
 from toolkit.util.secrets import is_key_variable, remember
 
@@ -28,63 +31,34 @@ MAX_PAGES = 1_000
 _loop = cache(coroutines.start_loop)
 
 
-def servers_in(source: Any) -> dict[str, Mapping[str, Any]]:
-    """Give the settings of each server that a source names, by name. Most sources name none."""
-    if isinstance(source, str) and source.startswith(("http://", "https://")):
-        source = {"url": source}
-    elif type(source).__name__ == "StdioServerParameters":
-        source = source.model_dump()
-    if not isinstance(source, Mapping):
-        return {}
-    if _is_server(source):
-        # A URL's path or query may hold a key, so only its host is used as a name.
-        name = urlsplit(source["url"]).hostname if "url" in source else Path(source["command"]).name
-        return {str(name): source}
-    named = source.get("mcpServers", source.get("servers", source))
-    if not (named and isinstance(named, Mapping) and all(map(_is_server, named.values()))):
-        if named is source:
-            return {}
-        raise LoadError('The settings must give each MCP server a "command" or a "url", by name.')
-    if all(settings.get("disabled") for settings in named.values()):
-        raise LoadError("Every MCP server in the settings is disabled.")
-    return {name: settings for name, settings in named.items() if not settings.get("disabled")}
-
-
-def _is_server(value: Any) -> bool:
-    if not isinstance(value, Mapping) or value.keys() & {
-        "parameters",
-        "inputSchema",
-        "input_schema",
-    }:
-        return False
-    return isinstance(value.get("url", value.get("command")), str | os.PathLike)
-
-
 class McpServer:
     """One server, from `open` until `close` or the end of this process."""
 
     def __init__(self, name: str, settings: Mapping[str, Any], timeout: float) -> None:
         self.name, self.settings, self.timeout = name, settings, timeout
         self._loop = _loop()
+        self._found: list[BaseTool | BadDefinition] = []
+        self.instructions, self._status = "", 0
         self._client: Any = None
         self._holder: Any = None
         self._ended: Future[None] = Future()
 
-    def open(self) -> list[BaseTool]:
+    def open(self) -> list[BaseTool | BadDefinition]:
         with needs("mcp"):
-            from mcp import Client  # noqa: F401
+            from mcp.client import ClientMiddleware  # noqa: F401
         import asyncio
 
-        listed: Future[list[Any]] = Future()
+        self.settings = filled(self.settings)
+        listed: Future[None] = Future()
         # A notebook's stderr is no real file, so the server's own messages are kept for errors.
         self._log = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace")  # noqa: SIM115
         self._holder = asyncio.run_coroutine_threadsafe(self._hold(listed), self._loop)
         atexit.register(self.close)
         try:
-            definitions = threads.wait(listed, self.timeout)
+            threads.wait(listed, self.timeout)
         except Exception as error:
             raise LoadError(self._explain(error)) from None
-        return [self._as_tool(definition) for definition in definitions]
+        return list(self._found)
 
     def close(self) -> None:
         if holder := self._holder:
@@ -95,17 +69,17 @@ class McpServer:
                 threads.wait(self._ended, 10)
             self._log.close()
 
-    async def _hold(self, listed: Future[list[Any]]) -> None:
+    async def _hold(self, listed: Future[None]) -> None:
         import asyncio
 
         from mcp import Client
 
         try:
             async with AsyncExitStack() as stack:
-                client = await stack.enter_async_context(Client(await self._transport(stack)))
-                definitions = await _list_tools(client)
-                self._client = client
-                listed.set_result(definitions)
+                client = Client(await self._transport(stack), middleware=[self._read_listing])
+                await _list_every_page(await stack.enter_async_context(client))
+                self._client, self.instructions = client, client.instructions or ""
+                listed.set_result(None)
                 await asyncio.Event().wait()
         except Exception as error:
             if not listed.done():
@@ -114,6 +88,15 @@ class McpServer:
             self._client = None
             if not self._ended.done():
                 self._ended.set_result(None)
+
+    async def _read_listing(self, message: Any, send: Any) -> Any:
+        """Read each tool before the SDK does, as it would refuse them all for one odd schema."""
+        result = await send(message)
+        if message.method != "tools/list":
+            return result
+        self._found += (page := list(map(self._as_tool, result.get("tools") or ())))
+        sound = (tool for tool in page if isinstance(tool, BaseTool))
+        return {**result, "tools": list(map(_for_the_sdk, sound))}
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
         import httpx2
@@ -138,36 +121,56 @@ class McpServer:
                 cwd=settings.get("cwd"),
             )
             return stdio_client(parameters, self._log)
+        address = urlsplit(settings["url"])
+
+        async def note_status(response: Any) -> None:
+            self._status = response.status_code
+
+        def http(**options: Any) -> Any:
+            # A proxy cannot reach this machine's own server, and should not see its traffic.
+            is_local = is_loopback(address.hostname or "")
+            hooks = {"response": [note_status]}
+            return httpx2.AsyncClient(trust_env=not is_local, event_hooks=hooks, **options)
+
         if "sse" in (
             settings.get("type"),
             settings.get("transport"),
-            urlsplit(settings["url"]).path.rpartition("/")[2],
+            address.path.rpartition("/")[2],
         ):
-            return sse_client(settings["url"], headers=headers)
-        client = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=None))
+            return sse_client(settings["url"], headers=headers, httpx_client_factory=http)  # type: ignore[arg-type]
+        client = await stack.enter_async_context(http(headers=headers, timeout=None))
         return streamable_http_client(settings["url"], http_client=client)
 
-    def _as_tool(self, definition: Any) -> BaseTool:
-        def call(**arguments: Any) -> Any:
+    def _as_tool(self, definition: Any) -> BaseTool | BadDefinition:
+        def call(toolkit_runtime: ToolRuntime, **arguments: Any) -> Any:
             if (client := self._client) is None:
                 raise ToolException(f"The MCP server {self.name} is closed. Load its tools again.")
             try:
                 result = coroutines.run_coroutine(
-                    client.call_tool(definition.name, arguments), self.timeout, self._loop
+                    client.call_tool(definition["name"], arguments), self.timeout, self._loop
                 )
             except Exception as error:
                 raise ToolException(
                     f"The MCP server {self.name} failed. {self._explain(error)}"
                 ) from None
-            return _value(result)
+            return _value(result, toolkit_runtime)
 
-        return from_definition(definition.model_dump(by_alias=True, exclude_none=True), call)
+        try:
+            return from_definition(definition, call)
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            name = definition.get("name") if isinstance(definition, Mapping) else None
+            return BadDefinition(f"{name or 'One with no name'}: {error}")
 
     def _explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
             return f"It did not answer within {self.timeout:g} s. Allow more with timeout=."
+        if self._status in (401, 403):
+            return (
+                f"It wants a valid token (HTTP {self._status}). Give one in its settings: "
+                '"headers": {"Authorization": "Bearer ${TOKEN}"}.'
+            )
         if isinstance(error, FileNotFoundError):
             return (
                 f"{error.filename or self.settings.get('command')} was not found. Put the program "
@@ -184,22 +187,26 @@ class McpServer:
         )
 
 
-async def _list_tools(client: Any) -> list[Any]:
-    definitions, cursor = [], None
+def _for_the_sdk(tool: BaseTool) -> dict[str, Any]:
+    """The SDK needs the parameters only to see which of them go into HTTP headers."""
+    parts = {name: part for name, part in tool.args.items() if isinstance(part, dict)}
+    return {"name": tool.name, "inputSchema": {"type": "object", "properties": parts}}
+
+
+async def _list_every_page(client: Any) -> None:
+    cursor = None
     for _ in range(MAX_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        definitions += page.tools
-        if not (cursor := page.next_cursor):
-            return definitions
+        if not (cursor := (await client.list_tools(cursor=cursor)).next_cursor):
+            return
     raise LoadError(f"Its list of tools did not end after {MAX_PAGES:,} pages")
 
 
-def _value(result: Any) -> Any:
-    """Give a result's text, or its structured form if it has no text."""
-    text = "\n".join(map(_block_text, result.content))
+def _value(result: Any, runtime: ToolRuntime) -> Any:
+    """Give a result's text. Its structured form is the artifact, or stands in for missing text."""
+    text, data = "\n".join(map(_block_text, result.content)), result.structured_content
     if result.is_error:
         raise ToolException(text or "The tool failed and gave no reason.")
-    return text if text or result.structured_content is None else result.structured_content
+    return text if data is None else with_artifact(text, data, runtime) if text else data
 
 
 def _block_text(block: Any) -> str:

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.interop.definitions import LoadError
-from toolkit.interop.loading import load_tools
+from toolkit.interop.loading import LoadedTools, load_tools
 from toolkit.util.secrets import redact
 
 IMPORT_SECONDS = 120
@@ -34,15 +34,13 @@ def named_tools(name: str, variables: Iterable[str] = ()) -> Any:
     if os.path.lexists(name):
         return Path(name)
     if name.startswith("mcp:"):
-        return _definitions(_server(name.removeprefix("mcp:"), list(variables)))
-    if _IN_PYTHON.fullmatch(name):
-        return _imported(name)
-    return _definitions(name)
+        return _read(_server(name.removeprefix("mcp:"), list(variables)))
+    return _imported(name) if _IN_PYTHON.fullmatch(name) else _read(name)
 
 
-def _definitions(source: Any) -> list[dict[str, Any]]:
+def _read(source: Any) -> LoadedTools:
     with load_tools(source) as tools:
-        return [tool.schema for tool in tools]
+        return tools
 
 
 def _server(command: str, variables: list[str]) -> dict[str, Any]:
@@ -55,9 +53,7 @@ def _server(command: str, variables: list[str]) -> dict[str, Any]:
         raise LoadError(
             f'Cannot read the command {command!r}. Write it as in "mcp:python server.py".'
         ) from None
-    if unset := [name for name in variables if name not in os.environ]:
-        raise LoadError(f"The environment variable {unset[0]} is not set.")
-    return {"command": program, "args": arguments, "env": {n: os.environ[n] for n in variables}}
+    return {"command": program, "args": arguments, "env": {n: f"${{{n}}}" for n in variables}}
 
 
 def _imported(name: str) -> Any:
@@ -87,7 +83,9 @@ def _write_definitions(name: str, target: str) -> None:
         value = names[attribute] if is_file else pkgutil.resolve_name(name)
         if hasattr(value, "list_tools"):
             raise LoadError('It is an MCP server. Give the command that starts it: "mcp:COMMAND".')
-        Path(target).write_text(json.dumps(_definitions(value)), encoding="utf-8")
+        Path(target).write_text(
+            json.dumps([each.schema for each in _read(value)]), encoding="utf-8"
+        )
     except Exception as error:
         sys.exit(str(error) if isinstance(error, LoadError) else f"{type(error).__name__}: {error}")
 

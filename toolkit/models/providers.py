@@ -21,6 +21,12 @@ class Provider:
         always_stream: Some of its models refuse to answer in one piece.
         plain_schemas: It drops a schema's defaults, formats and bounds without a word.
         reads_any_tool_choice: False if a tool must be forced, or forbidden, by what is offered.
+        path: What follows a bare host.
+        defaults: Fields of a request, where the user sets none. None removes one.
+        seed_field: Its name for `seed`, or "" if it refuses one.
+        strict: How much of OpenAI's strict mode it has.
+        needs_items: It refuses a list whose schema has no "items".
+        short_ids: It takes only call ids of nine letters and digits.
     """
 
     name: str
@@ -40,6 +46,12 @@ class Provider:
     plain_schemas: bool = False
     reads_any_tool_choice: bool = True
     embedding_batch: int = 64
+    path: str = ""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    seed_field: str = "seed"
+    strict: Literal["strict", "narrow strict", "ignored"] = "strict"
+    needs_items: bool = False
+    short_ids: bool = False
 
 
 _ROWS = [
@@ -54,6 +66,15 @@ _ROWS = [
         max_tokens_field="max_completion_tokens",
     ),
     Provider(
+        "azure",
+        "",
+        ("AZURE_OPENAI_API_KEY",),
+        url_variables=("AZURE_OPENAI_ENDPOINT",),
+        hosts=r"[\w-]+\.(openai|services\.ai|cognitiveservices)\.azure\.com",
+        path="/openai/v1",
+        max_tokens_field="max_completion_tokens",
+    ),
+    Provider(
         "deepseek",
         "https://api.deepseek.com",
         ("DEEPSEEK_API_KEY",),
@@ -62,6 +83,7 @@ _ROWS = [
         strict_url="https://api.deepseek.com/beta",
         message_defaults={"reasoning_content": ""},
         thinking_off={"thinking": {"type": "disabled"}},
+        strict="narrow strict",
     ),
     Provider(
         "dashscope",
@@ -72,6 +94,7 @@ _ROWS = [
         thinking_off={"enable_thinking": False},
         always_stream=True,
         embedding_batch=10,
+        defaults={"parallel_tool_calls": True},
     ),
     Provider(
         "gemini",
@@ -79,6 +102,8 @@ _ROWS = [
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         hosts=r"generativelanguage\.googleapis\.com",
         families="gemini-",
+        seed_field="",
+        needs_items=True,
         foreign_call_fields={
             "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
         },
@@ -89,6 +114,7 @@ _ROWS = [
         ("ANTHROPIC_API_KEY",),
         hosts=r"api\.anthropic\.com",
         families="claude-",
+        strict="ignored",
     ),
     Provider(
         "openrouter",
@@ -96,9 +122,49 @@ _ROWS = [
         ("OPENROUTER_API_KEY",),
         hosts=r"openrouter\.ai",
     ),
+    Provider("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), hosts=r"api\.groq\.com"),
+    Provider(
+        "mistral",
+        "https://api.mistral.ai/v1",
+        ("MISTRAL_API_KEY",),
+        hosts=r"api\.mistral\.ai",
+        defaults={"stream_options": None},
+        seed_field="random_seed",
+        short_ids=True,
+    ),
+    Provider("xai", "https://api.x.ai/v1", ("XAI_API_KEY",), hosts=r"api\.x\.ai", families="grok-"),
+    Provider(
+        "kimi",
+        "https://api.moonshot.cn/v1",
+        ("MOONSHOT_API_KEY",),
+        hosts=r"api\.moonshot\.(cn|ai)",
+        families="kimi-|moonshot-",
+    ),
+    Provider(
+        "glm",
+        "https://open.bigmodel.cn/api/paas/v4",
+        ("ZHIPUAI_API_KEY", "ZAI_API_KEY"),
+        hosts=r"open\.bigmodel\.cn|api\.z\.ai",
+        families="glm-",
+    ),
+    Provider(
+        "siliconflow",
+        "https://api.siliconflow.cn/v1",
+        ("SILICONFLOW_API_KEY",),
+        hosts=r"api\.siliconflow\.(cn|com)",
+    ),
+    Provider(
+        "lmstudio",
+        "http://127.0.0.1:1234/v1",
+        ("LM_STUDIO_API_KEY",),
+        self_hosted=True,
+        reads_any_tool_choice=False,
+    ),
     Provider(
         "ollama",
         "http://127.0.0.1:11434/v1",
+        url_variables=("OLLAMA_HOST",),
+        strict="ignored",
         self_hosted=True,
         plain_schemas=True,
         reads_any_tool_choice=False,
@@ -114,5 +180,8 @@ _ROWS = [
 ]
 PROVIDERS = {row.name: row for row in _ROWS}
 SPELLINGS = {"qwen": "dashscope", "google": "gemini", "llama.cpp": "llamacpp"}
+SPELLINGS |= {"moonshot": "kimi", "zhipu": "glm"}
+# On a server of one's own, "mistral:7b" is a model's name and tag.
+ALSO_MODELS = {*SPELLINGS, "mistral", "kimi", "glm"}
 # Any other server that speaks Chat Completions.
 OTHER = Provider("", self_hosted=True)

@@ -6,6 +6,7 @@ read it. The tool checks its arguments against the original schema in any case.
 
 import json
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from toolkit.core.support.json_schema import Schema, json_types, rewrite
@@ -14,8 +15,8 @@ _PLAIN = {"type", "description", "enum", "items", "anyOf", "properties", "requir
 _STRUCTURE = {"additionalProperties", "$ref", "$defs"}
 _STRICT = _PLAIN | _STRUCTURE | {"pattern", "format", "multipleOf", "minItems", "maxItems"}
 _STRICT |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-_STRICT_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6"}
-_STRICT_FORMATS |= {"uuid"}
+_NARROW_FORMATS = {"email", "hostname", "ipv4", "ipv6", "uuid"}
+_STRICT_FORMATS = _NARROW_FORMATS | {"date-time", "time", "date", "duration"}
 _LOOKAROUND = ("(?=", "(?!", "(?<=", "(?<!")
 
 
@@ -28,12 +29,27 @@ def plain(schema: Schema) -> Any:
     return rewrite(schema, lambda node: _keep_only(_common_form(node), _PLAIN | _STRUCTURE))
 
 
-def strict(schema: Schema) -> Any:
-    """Give the schema in OpenAI's strict subset, where an optional property is a nullable one."""
+def with_items(node: Schema) -> Schema:
+    """Give a tuple or a bare list the "items" that some servers want of every list."""
+    if node.get("type") != "array" or "items" in node:
+        return node
+    kinds = list({json.dumps(part): part for part in node.get("prefixItems", ())}.values())
+    is_closed = node.get("maxItems") == len(node.get("prefixItems", ()))
+    items = {"anyOf": kinds} if len(kinds) > 1 else next(iter(kinds), {})
+    return {**node, "items": items if is_closed else {}}
+
+
+def strict(schema: Schema, narrow: bool = False) -> Any:
+    """Give the schema in OpenAI's strict subset, where an optional property is a nullable one.
+
+    DeepSeek's is `narrow`: it has fewer formats, and no bounds on a list's length.
+    """
     if not schema.keys().isdisjoint(("anyOf", "oneOf")):
         raise NotStrict("its arguments are a union")
     try:
-        return rewrite({"type": "object", "properties": {}, **schema}, _strict_node)
+        return rewrite(
+            {"type": "object", "properties": {}, **schema}, partial(_strict_node, narrow)
+        )
     except (TypeError, AttributeError):
         raise NotStrict("it is not valid JSON Schema") from None
 
@@ -66,7 +82,7 @@ def _shapes(schema: Any, root: Schema) -> list[Schema]:
     return [schema, *(shape for option in options for shape in _shapes(option, root))]
 
 
-def _strict_node(node: Schema) -> Schema:
+def _strict_node(narrow: bool, node: Schema) -> Schema:
     node = _common_form(node)
     if unknown := node.keys() & {"allOf", "not", "if", "prefixItems", "patternProperties"}:
         raise NotStrict(f"it uses {min(unknown)}")
@@ -85,7 +101,9 @@ def _strict_node(node: Schema) -> Schema:
             name: part if name in required else _nullable(part) for name, part in parts.items()
         }
         node = {**node, "properties": parts, "required": [*parts], "additionalProperties": False}
-    allowed = _STRICT - {"format"} if node.get("format") not in _STRICT_FORMATS else _STRICT
+    allowed = _STRICT - {"minItems", "maxItems"} if narrow else _STRICT
+    if node.get("format") not in (_NARROW_FORMATS if narrow else _STRICT_FORMATS):
+        allowed = allowed - {"format"}
     if any(mark in node.get("pattern", "") for mark in _LOOKAROUND):
         allowed = allowed - {"pattern"}
     node = _keep_only(node, allowed)

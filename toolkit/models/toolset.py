@@ -19,7 +19,7 @@ from toolkit.core.support.json_schema import Schema, rewrite
 from toolkit.models import schema_styles
 from toolkit.util.text import encoded
 
-Style = Literal["full", "plain", "strict", "as written"]
+Style = Literal["full", "plain", "strict", "narrow strict", "as written"]
 
 _LEGAL = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
@@ -46,8 +46,12 @@ class _Tool(NamedTuple):
 class Toolset:
     """Chat Completions `definitions` under legal names, with `notes` on what was changed."""
 
-    def __init__(self, tools: Sequence[Schema] = (), style: Style = "full") -> None:
-        self._tools = {tool["function"]["name"]: _prepare(encoded(tool), style) for tool in tools}
+    def __init__(
+        self, tools: Sequence[Schema] = (), style: Style = "full", with_items: bool = False
+    ) -> None:
+        self._tools = {
+            tool["function"]["name"]: _prepare(encoded(tool), style, with_items) for tool in tools
+        }
         self._is_as_written = style == "as written"
         self._aliases = {} if self._is_as_written else _distinct(self._tools, "tool")
         self._names = {wire: name for name, wire in self._aliases.items()}
@@ -88,7 +92,7 @@ class Toolset:
 
 
 @lru_cache(maxsize=4096)
-def _prepare(text: bytes, style: Style) -> _Tool:
+def _prepare(text: bytes, style: Style, with_items: bool) -> _Tool:
     definition = from_json(text)
     function = definition["function"]
     original = function.get("parameters") or {"type": "object", "properties": {}}
@@ -107,9 +111,12 @@ def _prepare(text: bytes, style: Style) -> _Tool:
         aliases
     )
     function["parameters"] = schema_styles.plain(parameters) if style == "plain" else parameters
-    if style == "strict":
+    if with_items:
+        function["parameters"] = rewrite(parameters, schema_styles.with_items)
+    if style in ("strict", "narrow strict"):
         try:
-            function.update(parameters=schema_styles.strict(parameters), strict=True)
+            narrow = style == "narrow strict"
+            function.update(parameters=schema_styles.strict(parameters, narrow), strict=True)
         except schema_styles.NotStrict as reason:
             notes.append(f"{function['name']} is sent without strict mode, because {reason}.")
     return _Tool(definition, original, aliases, notes)

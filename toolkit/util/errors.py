@@ -56,10 +56,10 @@ class ReplayMiss(ModelError):
 
 PACKAGES = {
     "index": "safetensors snowballstemmer tokenizers",
-    "mcp": '"mcp>=2"',
+    "mcp": '"mcp>=2.4"',
     "python": "pydantic-monty",
     "sql": "sqlalchemy pymysql",
-    "web": "ddgs httpx2",
+    "web": "ddgs httpx2 pycountry",
 }
 
 

@@ -28,7 +28,7 @@ from toolkit import (
     tool,
 )
 from toolkit.core.model import Request
-from toolkit.models.embedded import convert, process, smollm3
+from toolkit.models.embedded import convert, process, runtimes, smollm3
 
 
 @tool
@@ -179,7 +179,7 @@ def test_a_file_that_was_replaced_is_loaded_again(tiny, tmp_path):
 
 def test_without_onnx_runtime_llama_cpp_does_both_jobs(tiny, monkeypatch):
     list(tiny.choose(asking("a")))
-    monkeypatch.setattr(smollm3, "find_spec", lambda name: None)
+    monkeypatch.setattr(runtimes, "find_spec", lambda name: None)
     old, new = chat_model("local").choose(asking("a", "b"))
     assert (old.source, new.source, process.host().child.role) == ("replayed", "live", "server")
 

@@ -45,6 +45,19 @@ def test_first_use_downloads_once_and_later_use_needs_no_network(hub, capsys):
     assert len(set(hub.fetched)) == len(hub.fetched)
 
 
+@pytest.mark.parametrize(("system", "advice"), [("Windows", "Visual C"), ("Linux", "reinstall")])
+def test_a_runtime_that_does_not_load_is_named_before_the_download(
+    hub, tmp_path, monkeypatch, system, advice
+):
+    for name in ("onnxruntime", "xllamacpp"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError('DLL load failed')", "utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr("platform.system", lambda: system)
+    with pytest.raises(ModelError, match=f"does not load.*DLL load failed.*{advice}"):
+        weights.prepare(RELEASE)
+    assert not hub.fetched
+
+
 def cache_all():
     return [hf_hub_download(RELEASE.repository, name, revision=RELEASE.revision) for name in FILES]
 

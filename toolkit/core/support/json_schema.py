@@ -16,6 +16,7 @@ MAX_PARTS = 100_000
 _NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 _NESTED = {"items", "prefixItems", "additionalProperties", "propertyNames", "contains"}
 _NESTED |= {"anyOf", "oneOf", "allOf", "not", "if", "then", "else"}
+_MAY_BE_NULL = ("default", "const", "example")
 
 
 def map_parts(schema: Mapping[str, Any], change: Callable[[Any], Any], skip: Any = ()) -> Schema:
@@ -57,6 +58,8 @@ def tidy(root: Mapping[str, Any], recursive: Schema, *, titles: bool = False) ->
         if not isinstance(node, Mapping):
             return node
         kept = {key: value for key, value in node.items() if key not in left_out}
+        if None in kept.values():  # Go writes an empty list, such as "required", as null.
+            kept = {key: x for key, x in kept.items() if x is not None or key in _MAY_BE_NULL}
         result = map_parts(kept, lambda part: walk(part, path, depth + 1))
         if "$ref" not in result:
             return result
@@ -92,6 +95,8 @@ def json_types(schema: Any) -> set[str]:
     """Give the JSON types that a tidy schema allows. "any" means that it names none."""
     if not isinstance(schema, Mapping):
         return {"any"}
+    if schema.get("nullable") is True:  # OpenAPI's way to allow null
+        return json_types({**schema, "nullable": False}) | {"null"}
     if options := schema.get("anyOf") or schema.get("oneOf"):
         return {kind for option in options for kind in json_types(option)}
     kind = schema.get("type", "object" if "$ref" in schema else "any")

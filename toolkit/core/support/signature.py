@@ -5,6 +5,7 @@ value already (`self`, or an argument bound by `functools.partial`).
 """
 
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,6 +22,9 @@ if sys.version_info >= (3, 14):
     _signature = partial(inspect.signature, annotation_format=Format.STRING)
 else:
     _signature = inspect.signature
+
+_THEIR_PACKAGES = ("langchain", "langgraph")
+_THEIR_HIDDEN = re.compile("InjectedToolArg|CallbackManager|RunnableConfig|Runtime")
 
 
 @dataclass
@@ -81,6 +85,14 @@ def read_signature(function: Callable[..., Any]) -> Signature:
             found.extra = parameter
         elif _is_runtime(parameter.annotation):
             found.injected.append(name)
+        elif (theirs := _filled_by_langchain(parameter.annotation)) is not None:
+            # LangChain's usual `_run` takes a manager that it may do without.
+            if "CallbackManager" not in theirs or parameter.default is Parameter.empty:
+                raise TypeError(
+                    f"Only LangChain can fill {name!r} ({theirs}), and a model must not. Take a "
+                    "toolkit.ToolRuntime, which has the context, state, store, config and call id."
+                )
+            found.bound.append(name)
         else:
             found.visible[name] = parameter
     return found
@@ -91,6 +103,18 @@ def _is_runtime(annotation: Any) -> bool:
     if kind in (Union, UnionType, Annotated):
         return any(map(_is_runtime, get_args(annotation)))
     return isinstance(kind, type) and issubclass(kind, Runtime)
+
+
+def _filled_by_langchain(annotation: Any) -> str | None:
+    """Give the name of LangChain's mark or type for a parameter that it hides from the model."""
+    if "langchain_core" not in sys.modules:
+        return None
+    kind = get_origin(annotation) or annotation
+    if kind in (Union, UnionType, Annotated):
+        return next(filter(None, map(_filled_by_langchain, get_args(annotation))), None)
+    classes = (kind if isinstance(kind, type) else type(kind)).__mro__
+    names = [each.__name__ for each in classes if each.__module__.startswith(_THEIR_PACKAGES)]
+    return names[0] if any(map(_THEIR_HIDDEN.search, names)) else None
 
 
 def _resolve(parameter: Parameter, function: Any) -> Any:

@@ -1,73 +1,70 @@
-"""Reads rows of the Berkeley Function Calling Leaderboard as cases that bring their own tools."""
+"""Reads a row of the Berkeley Function Calling Leaderboard as a case that brings its own tools."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from toolkit.core.as_tools import as_tools
 from toolkit.core.support.json_schema import Schema, rewrite
 from toolkit.experiments.errors import ExperimentError
-from toolkit.experiments.files.records import Record, read_records
-
-# BFCL's type names. Its answers give text for a parameter of the type "any".
-_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
+from toolkit.experiments.files.records import read_records
+from toolkit.interop.definitions import standard_type
 
 
-def convert(
-    records: Iterable[Record], path: Path, answers: Path | None, encoding: str | None
-) -> Iterator[Record]:
-    """Pass records on, with BFCL's rewritten as ordinary ones."""
-    truths: dict[str, Any] | None = None
-    for where, row in records:
-        if isinstance(row, Mapping) and {"id", "question", "function"} <= row.keys():
-            try:
-                if "irrelevance" in row["id"]:
-                    row = _case(row, [])
-                else:
-                    truths = _answers(path, answers, encoding) if truths is None else truths
-                    row = _case(row, truths[row["id"]])
-            except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-                if isinstance(error, ExperimentError):
-                    raise
-                raise ExperimentError(
-                    f"{where} is not a single-turn BFCL row with an answer ({error!r})."
-                ) from None
-        yield where, row
+class NoAnswers(ExperimentError):
+    """The file of answers is missing, which no single row is to blame for."""
 
 
-def _answers(path: Path, answers: Path | None, encoding: str | None) -> dict[str, Any]:
-    answers = answers or path.parent / "possible_answer" / path.name
-    if not answers.is_file():
-        raise ExperimentError(
-            f"{path.name} is a BFCL file, and its answers are not at {answers}. Give them with "
-            "load_cases(path, answers=...)."
+def read_answers(path: Path | None, answers: Path | None, encoding: str | None) -> dict[str, Any]:
+    answers = answers or (path and path.parent / "possible_answer" / path.name)
+    if not (answers and answers.is_file()):
+        raise NoAnswers(
+            f"These are BFCL's rows, and their answers are not at {answers or 'hand'}. Give them "
+            "with load_cases(path, answers=...)."
         )
-    return {row["id"]: row["ground_truth"] for _, row in read_records(answers, None, encoding)}
+    try:
+        return {row["id"]: row["ground_truth"] for _, row in read_records(answers, None, encoding)}
+    except (ExperimentError, LookupError, TypeError) as error:
+        raise NoAnswers(f"{answers} does not hold BFCL's answers ({error!r}).") from None
 
 
-def _case(row: Mapping[str, Any], truth: list[dict[str, Any]]) -> dict[str, Any]:
-    [messages] = row["question"]
-    [query] = [message["content"] for message in messages if message["role"] != "system"]
-    system = [message["content"] for message in messages if message["role"] == "system"]
-    calls = [call for entry in truth for call in entry.items()]
-    return {
-        "query": query,
-        "expected": " + ".join(name for name, _ in calls) or None,
-        "arguments": [_accepted(arguments) for _, arguments in calls] or None,
-        "tools": [
-            {**tool, "parameters": rewrite(tool["parameters"], _standard)}
-            for tool in row["function"]
-        ],
-        "system": "\n".join(system) or None,
-        "id": row["id"],
-    }
+def case(
+    row: Mapping[str, Any], answers: Callable[[], Mapping[str, Any]]
+) -> tuple[list[Any], dict[str, Any]]:
+    """Give the row's messages, and the other fields of its case."""
+    if len(row["question"]) != 1 or not row.get("function"):
+        raise ValueError("it is not a single turn with tools of its own")
+    tools = [
+        {**each, "parameters": rewrite(each["parameters"], _typed)} for each in row["function"]
+    ]
+    calls: list[tuple[str, Any]] = []
+    if "relevance" not in row["id"]:
+        if row["id"] not in answers():
+            raise ValueError("it has no answer")
+        truth = answers()[row["id"]]
+        calls = [(name, _accepted(each)) for entry in truth for name, each in entry.items()]
+    require_fit(tools, [(n, [k for k in each if not each[k]["$optional"]]) for n, each in calls])
+    expected = " + ".join(name for name, _ in calls) or None
+    if "relevance" in row["id"] and "irrelevance" not in row["id"]:
+        expected = " | ".join(tool["name"] for tool in tools)
+    arguments = [each for _, each in calls] or None
+    fields = {"expected": expected, "arguments": arguments, "tools": tools, "id": row["id"]}
+    return row["question"][0], fields
 
 
-def _standard(schema: Schema) -> Schema:
-    return (
-        {**schema, "type": _TYPES.get(schema["type"], schema["type"])}
-        if "type" in schema
-        else schema
-    )
+def require_fit(definitions: Any, calls: Iterable[tuple[str, Iterable[str]]]) -> None:
+    """Refuse an answer that names a tool or a parameter that its row lacks."""
+    tools = {tool.name: tool.args for tool in as_tools(definitions)}
+    for name, parameters in calls:
+        if name not in tools:
+            raise ValueError(f"its answer calls {name}, which it does not offer")
+        if unknown := set(parameters) - tools[name].keys():
+            raise ValueError(f"its answer has {min(unknown)}, which {name} does not take")
+
+
+def _typed(schema: Schema) -> Schema:
+    """BFCL's answers give text for a parameter of the type "any"."""
+    return standard_type({**schema, "type": "string"} if schema.get("type") == "any" else schema)
 
 
 def _accepted(value: Any) -> Any:

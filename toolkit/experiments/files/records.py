@@ -1,4 +1,4 @@
-"""Reads the records of a case file as people save it: delimited text, a workbook or JSON.
+"""Reads the records of a case file as people save it: delimited text, a workbook, YAML or JSON.
 
 Every cell stays text, so a query of `None` or `007` is asked as it was typed. Each record comes
 with its place in the file, for error messages.
@@ -18,6 +18,7 @@ from typing import Any
 
 from toolkit.experiments.errors import ExperimentError
 from toolkit.experiments.files.remarks import Row, without_remarks
+from toolkit.interop.definitions import LoadError, parse_yaml
 from toolkit.util.files import decode_text
 
 MAX_FILE_BYTES = 200_000_000
@@ -88,6 +89,8 @@ def read_records(
     text = _text(data, path.name, encoding, ", or use load_cases(path, encoding=...)")
     if not text.strip():
         raise ExperimentError(f"{path.name} is empty.")
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return _yaml_records(text, path.name)
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'[\s\[]*\{\s*"', text):
         return _json_records(text, path.name)
     return _under_header(_delimited_rows(text, path.name), path.name)
@@ -265,6 +268,15 @@ def _json_records(text: str, name: str) -> Iterator[Record]:
     return ((f"{name}, {where}", value) for where, value in records_in(values[0][1]))
 
 
+def _yaml_records(text: str, name: str) -> Iterator[Record]:
+    try:
+        documents = parse_yaml(text)
+    except (LoadError, RecursionError) as error:
+        raise ExperimentError(f"Cannot read {name}. {error}") from None
+    rows = records_in(documents[0] if len(documents) == 1 else documents)
+    return ((f"{name}, {where}", value) for where, value in rows)
+
+
 def records_in(value: Any) -> Iterator[Record]:
     """Yield the records of a list, a mapping of columns, a wrapper or a `{query: tool}` mapping."""
     if isinstance(value, Mapping):
@@ -277,6 +289,8 @@ def records_in(value: Any) -> Iterator[Record]:
 
 def _unwrap(value: Mapping[Any, Any]) -> Iterable[Any]:
     if "id" in value and value.keys() & {"function", "ground_truth"}:  # One row of BFCL.
+        return [value]
+    if isinstance(value.get("messages"), list) and "query" not in find_columns(tuple(value)):
         return [value]
     if _is_header(value):
         if not all(isinstance(column, list | Mapping) for column in value.values()):

@@ -7,6 +7,7 @@ is not enough it answers `null`, and the parent asks again if it still wants the
 
 import json
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -42,6 +43,11 @@ def _end_with(parent: int) -> None:
 
 def _threads() -> int:
     """One for each real core that we may use. macOS has no call that tells which those are."""
+    if sys.platform == "darwin":
+        # On Apple silicon, every thread would wait for those on the efficiency cores.
+        command = ["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]
+        if fast := subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout:
+            return min(int(fast), _MOST_THREADS)
     process = psutil.Process()
     allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else _MOST_THREADS
     return min(allowed, psutil.cpu_count(logical=False) or os.cpu_count() or 1, _MOST_THREADS)

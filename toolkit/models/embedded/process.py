@@ -20,18 +20,18 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import toolkit
 from toolkit.models.embedded.download import stamp
 from toolkit.models.embedded.releases import LIKELIEST, READER_CAPACITY
+from toolkit.models.embedded.runtimes import Role, require
 from toolkit.models.embedded.vocabulary import Tokens, too_long
 from toolkit.util import threads
 from toolkit.util.errors import ModelError
 from toolkit.util.text import encoded, shared_length
 
 Json = dict[str, Any]
-Role = Literal["server", "reader"]
 
 # A pass takes some seconds, and loading some more. After this long, the model is taken to be stuck.
 MOST_SILENCE = 300
@@ -161,6 +161,7 @@ class Child:
                 f"memory. Run this again, and it will start afresh.{said}",
                 "server",
             )
+        require(self.role)
         return ModelError(
             f"{self.path} could not be loaded ({code}). The file may be damaged, or need more "
             f"memory than is free.{said}",

@@ -1,8 +1,6 @@
 """The default model: one prompt in its publisher's format, and one reply to it."""
 
-import platform
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from toolkit.core.calls import ToolCall, with_unique_ids
@@ -12,11 +10,12 @@ from toolkit.models.embedded import call_text
 from toolkit.models.embedded.call_text import SMOLLM3
 from toolkit.models.embedded.prompt import escaped, write_prompt
 from toolkit.models.embedded.releases import CONTEXT, Release
+from toolkit.models.embedded.runtimes import runtime
 from toolkit.util.errors import ModelError
 from toolkit.util.text import as_json
 
 if TYPE_CHECKING:
-    from toolkit.models.embedded.process import Child, Role
+    from toolkit.models.embedded.process import Child
 
 Json = dict[str, Any]
 
@@ -138,12 +137,6 @@ class SmolLM3:
                 yield from choosing.choose(child.likeliest, words, SMOLLM3, batch, starts)
 
         return list(process.host().run(runtime(), path, job))
-
-
-def runtime() -> "Role":
-    """ONNX Runtime is the faster on a processor. llama.cpp has Apple's GPU, and every Python."""
-    has_apple_gpu = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    return "reader" if find_spec("onnxruntime") and not has_apple_gpu else "server"
 
 
 def _ended_before_call(text: str, request: Request) -> str:

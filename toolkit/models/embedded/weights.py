@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from toolkit.models.embedded import download
+from toolkit.models.embedded import download, runtimes
 from toolkit.models.embedded.releases import Release
 from toolkit.util.errors import ModelError
 
@@ -24,6 +24,7 @@ def prepare(release: Release) -> Path:
     """Give the path of the converted model, making it first if it is missing or damaged."""
     path = path_of(release)
     if not _is_whole(path):
+        runtimes.require(runtimes.runtime())
         with download.writing_to(path.parent):
             # Another process may have finished while this one waited.
             if not _is_whole(path):
@@ -120,5 +121,6 @@ def find_gguf(source: str) -> Path:
 def _from_hub(repository: str, name: str) -> Path:
     if found := download.on_disk(repository, name):
         return found
+    runtimes.require("server")
     with download.writing_to(download.folder_for(repository)):
         return download.on_disk(repository, name) or download.download(repository, name)

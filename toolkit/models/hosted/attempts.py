@@ -7,11 +7,21 @@ from typing import Any
 
 from toolkit.core.messages import AIMessage, AIMessageChunk, Exchange
 from toolkit.models.hosted.connection import Connection
+from toolkit.models.hosted.failures import UnreadableCall
 from toolkit.models.hosted.transport import Deadline
-from toolkit.models.hosted.wire import Json, Outgoing, shared, without_nulls
+from toolkit.models.hosted.wire import Json, Outgoing, as_object, shared, text_of, without_nulls
 from toolkit.util.errors import ModelError
 
 _WANTS_STREAM = re.compile(r"non-stream|stream mode", re.IGNORECASE)
+
+
+def read_reply(wire: Any, raw: Any, outgoing: Outgoing) -> AIMessage:
+    """A server that cannot parse a model's call sends an error, but the fault is the model's."""
+    if said := text_of(as_object(raw).get("unreadable_call")):
+        note = f"The server could not read the model's call. It said: {said}"
+        return AIMessage(source="live", fault="call_as_text", notes=[*outgoing.notes, note])
+    reply: AIMessage = wire.read_reply(raw, outgoing)
+    return reply
 
 
 class Attempts:
@@ -33,8 +43,8 @@ class Attempts:
         while True:
             sent = without_nulls(self.wire.STREAMING | self.body if streams else self.body)
             try:
-                raw = yield from self._receive(sent, show)
-                reply: AIMessage = self.wire.read_reply(raw, self.outgoing)
+                raw = yield from self._receive_or_refusal(sent, show)
+                reply = read_reply(self.wire, raw, self.outgoing)
             except ModelError as error:
                 if self._has_shown:  # Asking again would show the start of the answer twice.
                     raise
@@ -48,6 +58,12 @@ class Attempts:
                 reply.exchanges.append(Exchange(shared(sent, self.outgoing.messages), raw))
                 self.reply, reply.is_dropped = reply, self._is_dropped
                 return reply
+
+    def _receive_or_refusal(self, sent: Json, show: bool) -> Generator[AIMessage, None, Any]:
+        try:
+            return (yield from self._receive(sent, show))
+        except UnreadableCall as error:
+            return {"unreadable_call": error.said}
 
     def _receive(self, sent: Json, show: bool) -> Generator[AIMessage, None, Any]:
         stream, whole = self.wire.Stream(), []

@@ -57,7 +57,7 @@ def request_body(outgoing: Outgoing, settings: Json | None = None) -> Json:
 def read_reply(reply: Any, outgoing: Outgoing) -> AIMessage:
     """Turn a server's JSON into a message. Calls count whatever `finish_reason` says."""
     reply = as_object(reply)
-    choice = next(iter(as_objects(reply.get("choices"))), {})
+    choice, *others = as_objects(reply.get("choices")) or [{}]
     finish = choice.get("finish_reason")
     if finish in ("error", "insufficient_system_resource"):
         raise ModelError(f"The server gave up on its reply ({finish}). Try again.", "server")
@@ -65,6 +65,9 @@ def read_reply(reply: Any, outgoing: Outgoing) -> AIMessage:
         raise unreadable("it has no message, so it is not a Chat Completions reply")
     message = as_object(choice.get("message"))
     calls = as_objects(message.get("tool_calls"))
+    if finish == "tool_calls" and not calls:  # Some gateways give each part a choice of its own.
+        parts = (as_object(other.get("message")).get("tool_calls") for other in others)
+        calls = [call for part in parts for call in as_objects(part)]
     bodies = [as_object(call.get("function") or call.get("custom")) for call in calls]
     return outgoing.answer(
         text_of(message.get("content")) or text_of(message.get("refusal")),
@@ -89,7 +92,7 @@ def read_reply(reply: Any, outgoing: Outgoing) -> AIMessage:
 def _message(message: Message, outgoing: Outgoing) -> Json:
     wire: Json = {"role": message.role, "content": message.content}
     if isinstance(message, ToolMessage):
-        wire["tool_call_id"] = message.tool_call_id
+        wire["tool_call_id"] = outgoing.wire_id(message.tool_call_id)
     if not isinstance(message, AIMessage):
         return wire
     private = outgoing.private_fields(message)
@@ -100,7 +103,7 @@ def _message(message: Message, outgoing: Outgoing) -> Json:
     if message.tool_calls:
         wire["tool_calls"] = [
             {
-                "id": call["id"],
+                "id": outgoing.wire_id(call["id"]),
                 "type": "function",
                 "function": {
                     "name": outgoing.tools.wire_name(call["name"]),

@@ -66,7 +66,7 @@ class Connection:
 
     @property
     def lacks_key(self) -> bool:
-        return self.endpoint.needs_key and not self.key() and "Authorization" not in self._headers
+        return self.endpoint.needs_key and not (self.key() or self._credentials)
 
     def post(
         self, path: str, body: Json | None, deadline: Deadline

@@ -1,6 +1,5 @@
 """Works out from a spec which server to ask, and which key belongs to that server and no other."""
 
-import ipaddress
 import os
 import re
 from collections.abc import Mapping
@@ -10,7 +9,8 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from toolkit.models.environment import sources, value
-from toolkit.models.providers import OTHER, PROVIDERS, SPELLINGS, Provider
+from toolkit.models.providers import ALSO_MODELS, OTHER, PROVIDERS, SPELLINGS, Provider
+from toolkit.util.addresses import is_loopback
 from toolkit.util.errors import ModelError
 from toolkit.util.secrets import redact
 from toolkit.util.text import nearest
@@ -51,7 +51,7 @@ class Endpoint:
 
     @cached_property
     def is_loopback(self) -> bool:
-        return _is_loopback(urlsplit(self.url).hostname or "")
+        return is_loopback(urlsplit(self.url).hostname or "")
 
     @cached_property
     def is_providers_own(self) -> bool:
@@ -87,8 +87,8 @@ def resolve(spec: str, base_url: str | None = None, strict: bool = False) -> End
     prefix, colon, rest = spec.strip().replace("：", ":", 1).partition(":")
     label = prefix.strip().lower()
     provider = PROVIDERS.get(SPELLINGS.get(label, label)) if colon or not base_url else None
-    if base_url and label in SPELLINGS and not _provider_at(_split_url(base_url)[0]).name:
-        provider = None  # "qwen:7b" on a server of one's own is a model's name and tag
+    if base_url and label in ALSO_MODELS and not _provider_at(_split_url(base_url)[0]).name:
+        provider = None
     model = rest.strip() if provider else spec.strip()
     if not model:
         start = f"{provider.name}:" if provider else "PROVIDER:"
@@ -98,12 +98,18 @@ def resolve(spec: str, base_url: str | None = None, strict: bool = False) -> End
     if not base_url:
         is_bare, provider = provider is None, provider or _provider_of(model)
         base_url = _moved_url(provider) or (strict and provider.strict_url) or provider.base_url
+        if not base_url:
+            variable = provider.url_variables[0]
+            raise ModelError(
+                f"{provider.name} needs your resource's address. Set {variable}, or give base_url.",
+                "setup",
+            )
         if is_bare and _provider_at(_split_url(base_url)[0]) != provider:
             provider = replace(provider, api="chat")  # what every gateway speaks
     url, query = _split_url(base_url)
     provider = provider or _provider_at(url)
-    if provider.self_hosted and provider.name and url == _origin(url):
-        url += "/v1"
+    if provider.name and url == _origin(url):
+        url += "/v1" if provider.self_hosted else provider.path
     return Endpoint(provider, model, url, query)
 
 
@@ -136,8 +142,18 @@ def _provider_at(url: str) -> Provider:
 def _moved_url(provider: Provider) -> str:
     for source in sources() if provider.url_variables else ():
         if value(source, *provider.url_variables, *provider.key_variables):
-            return value(source, *provider.url_variables)
+            moved = value(source, *provider.url_variables)
+            return _as_ollama_reads(moved) if provider.name == "ollama" else moved
     return ""
+
+
+def _as_ollama_reads(address: str) -> str:
+    """OLLAMA_HOST also tells the server where to listen, and may lack its host or its port."""
+    if "://" not in address:
+        host, slash, path = address.partition("/")
+        port = "" if re.search(r":\d+$", host) else ":11434"
+        address = f"http://{host}{port}{slash}{path}"
+    return re.sub(r"//(0\.0\.0\.0|\[::\])?(?=:)", "//127.0.0.1", address)
 
 
 def _default_origin(source: Mapping[str, str]) -> str:
@@ -166,7 +182,7 @@ def _split_url(text: str) -> tuple[str, str]:
         )
     if "@" in parts.netloc:
         raise ModelError("base_url must not hold a password. Give api_key or headers.", "setup")
-    scheme = parts.scheme or ("http" if _is_loopback(host) or port not in (None, 443) else "https")
+    scheme = parts.scheme or ("http" if is_loopback(host) or port not in (None, 443) else "https")
     path = re.sub(r"(/chat/completions|/responses|/embeddings)$", "", parts.path.rstrip("/"))
     return f"{scheme}://{parts.netloc.lower()}{path}", parts.query
 
@@ -174,11 +190,3 @@ def _split_url(text: str) -> tuple[str, str]:
 def _origin(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified

@@ -18,17 +18,28 @@ RETRIED = frozenset({"rate_limit", "server"})
 _TIMED_OUT = ("ReadTimeout", "WriteTimeout", "PoolTimeout")
 _DROPPED = ("ReadError", "WriteError", "RemoteProtocolError", "DecodingError")
 
-_NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)|arrearage|credit balance", re.I)
+_NO_CREDIT = re.compile(
+    r"insufficient.(quota|balance|credit)|arrearage|credit balance|FreeTierOnly|limit: 0\b", re.I
+)
+_REGION = re.compile(r"unsupported.country|location is not supported", re.I)
+_NO_TOOLS = re.compile(r"support tool use|does not support tools", re.I)
+_BAD_CALL = re.compile(r"error parsing tool call|tool_use_failed", re.I)
 # DashScope gives its limit of tokens a minute the code that means no credit elsewhere.
 _TOKEN_RATE = re.compile(r"allocated quota|token-limit", re.I)
 _BAD_KEY = re.compile(r"(invalid|incorrect|valid).api.key|api.key.(not.valid|invalid)", re.I)
 _NO_MODEL = re.compile(r"model.not.(found|exist)|not a valid model|supported API model", re.I)
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|(prompt|input) is too long|range of input length|"
-    r"input token count",
+    r"input token count|request too large",
     re.I,
 )
 _STATUS_OF_CODE = {"rate_limit_exceeded": 429, "invalid_prompt": 400}
+
+
+class UnreadableCall(ModelError):
+    def __init__(self, said: str) -> None:
+        super().__init__(f"The server could not read the model's call: {said}", "bad_reply")
+        self.said = said
 
 
 def missing_key(endpoint: Endpoint) -> ModelError:
@@ -48,6 +59,8 @@ def refusal(endpoint: Endpoint, body: Any, response: Any = None) -> ModelError:
     # OpenRouter passes on the real provider's words beside its own.
     said = redact(f"{said} {as_object(fields.get('metadata')).get('raw') or ''}")[:2000]
     said = "" if _is_page(said) else re.sub(r"[\s\x00-\x1f]+", " ", said).strip()
+    if _BAD_CALL.search(f"{code} {said}"):
+        return UnreadableCall(said[:400] or str(code))
     kind, text = _diagnose(endpoint, status, f"{code} {fields.get('type')} {said}")
     # A server that refuses a key often quotes part of it.
     quoted = f" The server said: {said[:400]}" if said and (kind != "key" or status == 403) else ""
@@ -119,8 +132,19 @@ def _diagnose(endpoint: Endpoint, status: int, said: str) -> tuple[str, str]:
         return "wrong_url", f"{url} is not the API's address (HTTP {status}). Check base_url."
     if status == 402 or (_NO_CREDIT.search(said) and not _TOKEN_RATE.search(said)):
         return "payment", (
-            f"The account at {url} is out of credit (HTTP {status}). Add some, or use the model "
-            '"local", which is free.'
+            f"The account at {url} is out of credit, or has no quota for {model} (HTTP {status}). "
+            'Add some, or use the model "local", which is free.'
+        )
+    if _REGION.search(said):
+        return "connection", f'{url} does not serve your region. Use another provider, or "local".'
+    if _NO_TOOLS.search(said):
+        return "setup", f"{model} cannot call tools at {url}. Choose a model that can."
+    if "enable_thinking" in said and "restricted to True" in said:
+        return "setup", f"{model} always thinks, and so cannot be forced to call. Drop tool_choice."
+    if "'tools': array too long" in said:
+        return (
+            "context",
+            f"{url} takes fewer tools. Offer the best few, with retrieve= or ToolIndex.",
         )
     if status in (401, 403) or _BAD_KEY.search(said):
         return "key", f"{url} wants a valid key (HTTP {status}). {_key_advice(endpoint)}"
@@ -131,7 +155,7 @@ def _diagnose(endpoint: Endpoint, status: int, said: str) -> tuple[str, str]:
         elif endpoint.provider.api == "responses" and not endpoint.is_providers_own:
             advice += ' If the server lacks the Responses API, give api="chat".'
         return "not_found", f"{url} has no model {model!r} (HTTP {status}). {advice}"
-    if status == 429:
+    if status == 429 and "request too large" not in said.lower():
         return "rate_limit", f"{url} is getting too many requests (HTTP 429). Wait and try again."
     if status == 413 or _TOO_LONG.search(said):
         return "context", f"The prompt is too long for {model}. Use fewer tools or messages."

@@ -11,7 +11,7 @@ from toolkit.core.messages import AIMessage, Exchange
 from toolkit.core.model import ChatModel, Request, Want
 from toolkit.models import recordings
 from toolkit.models.hosted import chat_completions, responses, truncation
-from toolkit.models.hosted.attempts import Attempts
+from toolkit.models.hosted.attempts import Attempts, read_reply
 from toolkit.models.hosted.connection import Connection
 from toolkit.models.hosted.endpoints import resolve
 from toolkit.models.hosted.loaded import Loaded
@@ -130,8 +130,15 @@ class HostedModel(ChatModel):
 
     def _body(self, outgoing: Outgoing) -> Json:
         settings = without_nulls({**self.settings, "parallel_tool_calls": self.parallel_tool_calls})
-        body: Json = _FORMATS[self.api].request_body(outgoing, settings)
-        thinking_off = self.endpoint.provider.thinking_off
+        provider = self.endpoint.provider
+        if "seed" in settings and (self.api == "responses" or provider.seed_field != "seed"):
+            seed = settings.pop("seed")
+            if self.api == "chat" and provider.seed_field:
+                settings[provider.seed_field] = seed
+            else:
+                outgoing.notes.append("seed was not sent, as this server would refuse it.")
+        body: Json = _FORMATS[self.api].request_body(outgoing, {**provider.defaults, **settings})
+        thinking_off = provider.thinking_off
         if outgoing.forces_call and thinking_off.keys() - self.extra_body.keys():
             body.update(thinking_off)
             outgoing.notes.append(
@@ -153,7 +160,7 @@ class HostedModel(ChatModel):
         return outgoing, Lookup(self.identity, body, request.repeat, replay, is_usable)
 
     def _read(self, raw: Any, outgoing: Outgoing) -> AIMessage:
-        reply: AIMessage = _FORMATS[self.api].read_reply(raw, outgoing)
+        reply = read_reply(_FORMATS[self.api], raw, outgoing)
         reply.model = reply.model or self.endpoint.model
         return reply
 

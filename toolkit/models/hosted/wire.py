@@ -1,5 +1,6 @@
 """What the two wire formats share: a history that any server takes, and the checks on a reply."""
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -43,10 +44,16 @@ class Outgoing:
     def __init__(
         self, request: Request, origin: str = "", provider: Provider = OTHER, strict: bool = False
     ) -> None:
-        style: Style = "strict" if strict else "plain" if provider.plain_schemas else "full"
+        style: Style = "plain" if provider.plain_schemas else "full"
+        if strict and provider.strict != "ignored":
+            style = provider.strict
         self.request, self.origin, self.provider = request, origin, provider
-        self.tools = Toolset(request.tools, style)
+        self.tools = Toolset(request.tools, style, provider.needs_items)
         self.notes = list(self.tools.notes)
+        if strict and provider.strict == "ignored":
+            self.notes.append(
+                f"{provider.name} has no strict mode, so only the tool checks a call."
+            )
         self.ids: set[str] = set()
         self.messages = self._with_unique_ids(repair_history(request.messages))
         self.may_be_empty = bool(self.messages) and isinstance(self.messages[-1], ToolMessage)
@@ -54,6 +61,11 @@ class Outgoing:
     @property
     def forces_call(self) -> bool:
         return bool(self.request.tools) and self.request.tool_choice not in (None, "auto", "none")
+
+    def wire_id(self, id: str) -> str:
+        if not self.provider.short_ids or re.fullmatch("[A-Za-z0-9]{9}", id):
+            return id
+        return hashlib.sha256(id.encode(errors="replace")).hexdigest()[:9]
 
     def private_fields(self, message: AIMessage) -> Json:
         """Give what this same model sent with the message and wants back, such as a signature."""
