@@ -17,6 +17,7 @@ from toolkit.experiments.edits import edits
 from toolkit.experiments.errors import ExperimentError, suggest
 from toolkit.experiments.gate import Gate, gate
 from toolkit.experiments.history import read_history, renamed
+from toolkit.experiments.judging import names_in
 from toolkit.experiments.rounding import rounded
 from toolkit.experiments.variants import Changes, added, applied, read_tools
 from toolkit.experiments.verdict import verdict
@@ -154,7 +155,7 @@ class Comparison(Displayable):
     @cached_property
     def untested(self) -> list[str]:
         """The tools that are offered, but that no case expects."""
-        named = {name for each in self.cases["expected"].dropna().unique() for name in each.split()}
+        named = set().union(*map(names_in, self.cases["expected"].dropna().unique()))
         offered = (name for label in self.variants for name in self.named_tools(label))
         return [name for name in dict.fromkeys(offered) if name not in named]
 

@@ -103,6 +103,11 @@ def written(expected: Expectation) -> str:
     )
 
 
+def names_in(text: str) -> list[str]:
+    """Give the names in what `written` gives, or in a trial's `chosen`."""
+    return re.split(r" (?:[|+]|->) ", text)
+
+
 def needs_whole_reply(expected: Expectation) -> bool:
     """Whether more matters than the name of the first call."""
     return len(expected) > 1 or expected[0].arguments is not None

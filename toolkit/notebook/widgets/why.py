@@ -1,13 +1,12 @@
 """In the lab: choose a confusion cell or a case, and see each tool's probability for it."""
 
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
 from toolkit.experiments.cases import NO_TOOL, OTHER_CHOICE
-from toolkit.experiments.judging import FAILED, RIGHT
+from toolkit.experiments.judging import FAILED, RIGHT, names_in
 from toolkit.experiments.rounding import percent
 from toolkit.notebook.views.markup import bar, chip, code, div, frame, heading, small, table, text
 from toolkit.notebook.widgets.parts import Dropdown, label, row
@@ -78,7 +77,7 @@ def shares_html(result: "Comparison", case: Any, variant: str, **control: Any) -
     shares = {label: _by_original_name(result, label, each.shares) for label, each in found.items()}
     trials = result.trials[result.trials["case"] == case]
     firsts = trials.drop_duplicates("variant").set_index("variant").loc[labels]
-    wanted = re.split(r" (?:[|+]|->) ", trials["expected"].iloc[0] or NO_TOOL)
+    wanted = names_in(trials["expected"].iloc[0] or NO_TOOL)
     chosen = {label: _chosen(firsts.loc[label]) for label in labels}
     names = sorted(
         dict.fromkeys(name for each in shares.values() for name in each.index),
@@ -114,7 +113,7 @@ def _chosen(trial: Any) -> str | None:
         return None
     if trial["outcome"] in ("invented tool", "unreadable"):
         return OTHER_CHOICE
-    return re.split(r" (?:\+|->) ", trial["chosen"] or NO_TOOL)[0]
+    return names_in(trial["chosen"] or NO_TOOL)[0]
 
 
 def _share(share: float | None, is_chosen: bool) -> str:
