@@ -138,7 +138,7 @@ def agreement(count):
     )
     same = read["chosen"] == written["chosen"]
     print(f"The choice that is read is the one generated in {same.sum()} of {len(same)} trials.")
-    print(read[~same][["query", "chosen", "probability"]].assign(written=written["chosen"]))
+    print(read[["query", "chosen", "probability"]].assign(written=written["chosen"])[~same])
 
 
 def main():

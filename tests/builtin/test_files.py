@@ -59,11 +59,18 @@ def test_a_full_disk_keeps_the_old_text(files, monkeypatch):
     assert (files.list(), files.read("plan.txt")) == ("plan.txt (5 bytes)", "first")
 
 
+def link(path, target):
+    with suppress(OSError):
+        path.symlink_to(target)
+    if not path.is_symlink():
+        pytest.skip("Windows lets only some users make links")
+
+
 def add_links(files):
-    (files.root / "folder").symlink_to(files.outside)
-    (files.root / "file").symlink_to(files.outside / "note")
-    (files.root / "dangling").symlink_to(files.outside / "new")
-    (files.root / "loop").symlink_to("loop")
+    link(files.root / "folder", files.outside)
+    link(files.root / "file", files.outside / "note")
+    link(files.root / "dangling", files.outside / "new")
+    link(files.root / "loop", "loop")
 
 
 def test_nothing_outside_the_root(files):
@@ -103,7 +110,7 @@ def test_no_path_escapes(files):
 def test_key_files_are_closed(files, name):
     (files.root / name).parent.mkdir(exist_ok=True)
     (files.root / name).write_bytes(f"ANYTHING={KEY}".encode())
-    (files.root / "alias").symlink_to(name)
+    link(files.root / "alias", name)
     for attempt in (
         lambda: files.read(name),
         lambda: files.read("alias"),
@@ -243,7 +250,7 @@ def test_faults_name_the_cause_and_not_the_root(files):
         (lambda: files.read("image.png"), "not a text file"),
         (lambda: files.read("huge"), "too large"),
         (lambda: files.read("plan.txt", -1), "from 0 to 5"),
-        (lambda: files.list("plan.txt"), "directory"),
+        (lambda: files.list("plan.txt"), "not a folder"),
         (lambda: files.move("gone", "new"), "gone does not exist"),
         (lambda: files.move(".", "sub"), "into itself"),
     ]:

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import os
 import shutil
 import textwrap
 import threading
@@ -97,12 +98,12 @@ def test_a_hang_or_a_crash_costs_only_its_own_marks(folder, tmp_path, monkeypatc
     own_check = "from toolkit.course import check\ncheck('3.2', run_loop)"
     write_notebook(folder / "a.ipynb", RIGHT, "import os; os._exit(1)")
     write_notebook(folder / "b.ipynb", RIGHT, textwrap.dedent(starts_child))
-    write_notebook(folder / "c.ipynb", RIGHT, "import time; time.sleep(600)", ALSO_RIGHT)
+    write_notebook(folder / "c.ipynb", RIGHT, "import time\nwhile True: time.sleep(1)", ALSO_RIGHT)
     write_notebook(folder / "d.ipynb", hangs_in_check, own_check, RIGHT)
-    rows = marks(folder, time_limit=3)
+    rows = marks(folder, time_limit=5)
     assert [row[COLUMN] for row in rows.values()] == ["0", "0", "1", "1"]
     assert "the kernel died" in rows["a"]["problems"]
-    assert "code cell 2, since it ran for over 3 s" in rows["c"]["problems"]
+    assert "code cell 2, since it ran for over 5 s" in rows["c"]["problems"]
     assert (rows["c"]["3.1 answer_call"], rows["d"]["3.2 run_loop"]) == ("0", "0")
     pid = int(child.read_text(encoding="utf-8"))
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -168,7 +169,7 @@ def test_a_notebook_gets_settings_and_no_secret(folder, tmp_path, monkeypatch):
         "ALL_PROXY": "me:sword?fish@proxy.example",
         "TOOLKIT_BASE_URL": "https://gateway.example/v1?key=swordfish&deployment=small",
         "TOOLKIT_MODEL": "small",
-        "SystemRoot": "C:/Windows",
+        "SystemRoot": os.environ.get("SYSTEMROOT", "C:/Windows"),
     }
     for name, value in given.items():
         monkeypatch.setenv(name, value)
@@ -184,7 +185,7 @@ def test_a_notebook_gets_settings_and_no_secret(folder, tmp_path, monkeypatch):
         None,
         "https://gateway.example/v1?deployment=small",
         "small",
-        "C:/Windows",
+        given["SystemRoot"],
     ]
 
 

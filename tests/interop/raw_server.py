@@ -5,7 +5,7 @@ import os
 import sys
 
 said = json.loads(sys.argv[1])
-for request in map(json.loads, sys.stdin):
+for request in map(json.loads, sys.stdin.buffer):
     seen = {"params": request.get("params"), "argv": sys.argv[2:], "env": dict(os.environ)}
     results = {
         "initialize": {

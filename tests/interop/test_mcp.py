@@ -91,7 +91,7 @@ def test_a_crash_shows_the_servers_last_words():
 
 def test_no_server_outlives_python():
     code = f"from toolkit import load_tools; print(load_tools({SERVER!r})[1].invoke({{}}))"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    done = subprocess.run([sys.executable, "-Xutf8", "-c", code], capture_output=True, check=True)
     assert not psutil.pid_exists(json.loads(done.stdout)["pid"])
     assert done.stderr == b""
 
@@ -149,6 +149,11 @@ def test_a_silent_server_is_ended():
     assert set(psutil.Process().children()) <= before
 
 
+def listens(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0
+
+
 @pytest.mark.parametrize(("transport", "path"), [("streamable-http", "mcp"), ("sse", "sse")])
 def test_over_http(transport, path, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -160,9 +165,7 @@ def test_over_http(transport, path, monkeypatch):
             load_tools(url)
     with subprocess.Popen([sys.executable, SCRIPT, transport, str(address[1])]) as process:
         try:
-            while not any(
-                x.status == "LISTEN" for x in psutil.Process(process.pid).net_connections()
-            ):
+            while not listens(address):
                 assert process.poll() is None
                 time.sleep(0.05)
             with load_tools({"url": url, "headers": {"X-Class": "7b"}}) as loaded:

@@ -49,6 +49,8 @@ def file_tools(root: str | os.PathLike[str], *, read_only: bool = False) -> list
             path: The folder, such as "notes". Leave it out for the top folder.
         """
         with _inside(folder, path) as place:
+            if place.is_file():
+                raise ToolException(f"{path} is not a folder. For a file, use read_file.")
             entries = sorted(place.iterdir())
             lines = [_describe(entry) for entry in entries[:MAX_ENTRIES]]
         if len(entries) > MAX_ENTRIES:

@@ -1,5 +1,8 @@
 """Writes rates, differences and p-values so that nearly none or all never reads as none or all."""
 
+# A verdict and its view name this many collapsed tools, and count the rest.
+MOST_COLLAPSES = 3
+
 
 def rounded(value: float, decimals: int = 3, whole: float = 1, more: int = 2) -> str:
     """Round, with up to `more` further decimals where the value would read as 0 or as `whole`."""

@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING
 
 from toolkit.experiments.cases import NO_TOOL
 from toolkit.experiments.decisions import MARGIN, SMALL_GAP
-from toolkit.experiments.rounding import p_text, percent, points, signed
+from toolkit.experiments.rounding import MOST_COLLAPSES, p_text, percent, points, signed
 from toolkit.experiments.statistics import ALPHA, cases_needed, cases_needed_by_chance
 from toolkit.util.text import plural
 
 if TYPE_CHECKING:
     from toolkit.experiments.comparison import Comparison
-
-MOST_COLLAPSES = 3
 
 
 def verdict(result: "Comparison") -> str:

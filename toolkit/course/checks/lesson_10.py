@@ -63,6 +63,7 @@ def resolve_inside(answer: Any) -> None:
         outside = {"../diary.txt": "", "../notes-private/a.txt": "", str(root.parent): "absolute"}
         with suppress(OSError):  # Windows lets only some users make links.
             (root / "shortcut").symlink_to(root.parent, target_is_directory=True)
+        if (root / "shortcut").is_symlink():
             outside["shortcut/diary.txt"] = "through a link"
         for name, kind in outside.items():
             with suppress(ToolException):

@@ -25,7 +25,7 @@ from typing import Any
 import toolkit
 from toolkit.models.embedded.download import stamp
 from toolkit.models.embedded.releases import LIKELIEST, READER_CAPACITY
-from toolkit.models.embedded.runtimes import Role, require
+from toolkit.models.embedded.runtimes import ENVIRONMENT, Role, require
 from toolkit.models.embedded.vocabulary import Tokens, too_long
 from toolkit.util import threads
 from toolkit.util.errors import ModelError
@@ -40,14 +40,6 @@ MOST_SILENCE = 300
 _COMMAND = (
     "import sys; sys.path.append(sys.argv[1]); import toolkit.models.embedded.child as c; c.main()"
 )
-_ENVIRONMENT = {
-    # Threads that spin for long make each token 40 times slower once another program wants a core.
-    "GOMP_SPINCOUNT": "10000",
-    # Without this, glibc keeps 0.7 GB that loading the reader has freed.
-    "MALLOC_MMAP_THRESHOLD_": "4000000",
-    "OPENBLAS_NUM_THREADS": "1",
-    "ORT_DISABLE_TELEMETRY": "1",
-}
 
 
 class Child:
@@ -60,7 +52,7 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=_ENVIRONMENT | dict(os.environ),
+            env=ENVIRONMENT | dict(os.environ),
             # Jupyter interrupts the kernel's whole group, even while the model has nothing to do.
             start_new_session=True,
         )

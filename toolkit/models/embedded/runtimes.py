@@ -1,8 +1,10 @@
 """Chooses the library that runs the model, and checks that it loads on this computer."""
 
+import os
 import platform
 import subprocess
 import sys
+import tempfile
 from importlib.util import find_spec
 from typing import Literal
 
@@ -11,6 +13,14 @@ from toolkit.util.errors import ModelError
 Role = Literal["server", "reader"]
 
 _LIBRARIES = {"server": "xllamacpp", "reader": "onnxruntime"}
+ENVIRONMENT = {
+    # Threads that spin for long make each token 40 times slower once another program wants a core.
+    "GOMP_SPINCOUNT": "10000",
+    # Without this, glibc keeps 0.7 GB that loading the reader has freed.
+    "MALLOC_MMAP_THRESHOLD_": "4000000",
+    "OPENBLAS_NUM_THREADS": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
 
 
 def runtime() -> Role:
@@ -23,10 +33,15 @@ def require(role: Role) -> None:
     """Import it in a process of its own, since a library that does not suit a processor crashes."""
     library = _LIBRARIES[role]
     command = [sys.executable, "-P", "-c", f"import {library}"]
-    ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    # Not a pipe, which a helper process of the graphics driver may keep open.
+    with tempfile.TemporaryFile() as log:
+        ended = subprocess.run(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=ENVIRONMENT | os.environ
+        )
+        log.seek(0)
+        said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
     if not ended.returncode:
         return
-    said = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     advice = f"Run: pip install --force-reinstall {library}"
     if platform.system() == "Windows" and "DLL" in said:
         advice = (

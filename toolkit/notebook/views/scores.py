@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from toolkit.core.tools import BaseTool
-from toolkit.experiments.rounding import p_text, percent, signed
-from toolkit.experiments.verdict import MOST_COLLAPSES
+from toolkit.experiments.rounding import MOST_COLLAPSES, p_text, percent, signed
 from toolkit.notebook.views.card import properties
 from toolkit.notebook.views.markup import (
     bar,
