@@ -224,17 +224,18 @@ def test_an_interrupt_is_seen_while_the_server_is_still_busy(serve, waiting_to_r
 def test_an_abandoned_stream_hangs_up_so_that_the_server_stops(serve, how):
     def endless():
         try:
+            begun.set()
             yield from forever(server, {"choices": [{"delta": {"content": "a"}}]})
         finally:
             stopped.set()
 
     async def cancel():
         task = asyncio.create_task(model.ainvoke("hi"))
-        while not server.requests:
+        while not begun.is_set():
             await asyncio.sleep(0.01)
         task.cancel()
 
-    stopped = threading.Event()
+    begun, stopped = threading.Event(), threading.Event()
     server, model = serve("base", lambda request: event_stream(endless()))
     if how == "close":
         next(pieces := model.stream("hi"))

@@ -5,6 +5,7 @@ architecture, so the graph is written out here and filled with the publisher's o
 """
 
 import json
+import os
 from functools import cache
 from importlib.util import find_spec
 from itertools import compress
@@ -102,8 +103,10 @@ def _session(model: bytes) -> Any:
         from onnx.reference import ReferenceEvaluator
 
         return ReferenceEvaluator(model)
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     # One short text is too little work to share. Many texts get a thread each.
     options.intra_op_num_threads = 1
