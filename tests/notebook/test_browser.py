@@ -104,7 +104,7 @@ def test_edit_stop_and_rerun_in_the_lab(lab):
         expect(panel).to_contain_text("try 1 fixed 8 cases and broke 0")
         expect(panel.locator(".tk-copy")).to_contain_text("description='Get the time in a city.'")
         panel.locator(".tk-why select").last.select_option(label="✓ time in Oslo?")
-        expect(panel.locator(".tk-why")).to_contain_text("get_time ✓ expected0%100%")
+        expect(panel.locator(".tk-why")).to_contain_text("get_time ✓ expected0% 100%chosen")
         assert panel.locator("img").evaluate("image => image.naturalWidth") > 300
 
 
