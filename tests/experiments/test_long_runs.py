@@ -273,7 +273,9 @@ def test_a_dask_cluster(server):
 
 def test_progress_in_a_kernel_leaves_nothing_and_an_interrupt_resumes(server):
     setup = f"""
-import _thread, toolkit
+import _thread, sys, toolkit
+# IPython 7 puts a package named tests on the path.
+sys.path = [folder for folder in sys.path if not folder.endswith("extensions")]
 from tests.experiments.fakes import *
 model = chat_model("mock", base_url={server.url!r})
 run = lambda **options: toolkit.compare(TOOLS, VARIANTS, cases(12), model=model, **options)
