@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import IPython
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -290,7 +291,8 @@ run = lambda **options: toolkit.compare(TOOLS, VARIANTS, cases(12), model=model,
     client.execute()
     _, [error], live, replayed = (cell.outputs for cell in notebook.cells)
     assert error.ename == "KeyboardInterrupt"
-    assert "5 of 24 requests answered" in "".join(error.traceback)
+    if IPython.version_info >= (8,):  # IPython 7 does not show an exception's notes.
+        assert "5 of 24 requests answered" in "".join(error.traceback)
     assert replayed == []
     assert live == [{"output_type": "display_data", "data": {}, "metadata": {}}]
     assert len(server.queries) == 24 + 2 * CHECK
