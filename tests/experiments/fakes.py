@@ -123,10 +123,14 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # With the default of 5, a burst of connections gets some reset.
+
+
 @contextmanager
 def serving():
     """A Chat Completions server on loopback. Set `status`, a function of the query, for faults."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with _Server(("127.0.0.1", 0), _Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}/v1"
         server.state = SimpleNamespace(
             url=url,
