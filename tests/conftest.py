@@ -25,7 +25,16 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def isolated(monkeypatch, tmp_path_factory):
     """No test sees the developer's keys, default model or recordings, or another test's secrets."""
     for name in list(os.environ):
-        if name.endswith(("_API_KEY", "_BASE_URL", "_API_BASE", "TOOLKIT_MODEL", "TOOLKIT_REPLAY")):
+        if name.endswith(
+            (
+                "_API_KEY",
+                "_BASE_URL",
+                "_API_BASE",
+                "TOOLKIT_MODEL",
+                "TOOLKIT_REPLAY",
+                "TOOLKIT_LANGUAGE",
+            )
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setattr(secrets, "_known", set())
     monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)  # for the tests that start pytest

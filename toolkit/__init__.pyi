@@ -25,10 +25,13 @@ from .core.tools import BaseTool as BaseTool, StructuredTool as StructuredTool, 
 from .experiments.cases import (
     load_cases as load_cases,
     sample_cases as sample_cases,
+    save_cases as save_cases,
     split_cases as split_cases,
 )
 from .experiments.compare import compare as compare, estimate as estimate, evaluate as evaluate
 from .experiments.comparison import Comparison as Comparison
+from .experiments.drafting import draft_cases as draft_cases
+from .experiments.improving import improve as improve
 from .experiments.sets import case_set as case_set
 from .experiments.sweeps import (
     sweep_distractors as sweep_distractors,

@@ -3,9 +3,10 @@
 import json
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 
+from tests.models.dialects import BurstServer
 from toolkit import AIMessage, ChatModel, ScriptedModel, chat_model, tool
 from toolkit.core.model import Choice
 from toolkit.models.lookup import Lookup, find_or_ask_each
@@ -123,14 +124,10 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128  # With the default of 5, a burst of connections gets some reset.
-
-
 @contextmanager
 def serving():
     """A Chat Completions server on loopback. Set `status`, a function of the query, for faults."""
-    with _Server(("127.0.0.1", 0), _Handler) as server:
+    with BurstServer(("127.0.0.1", 0), _Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}/v1"
         server.state = SimpleNamespace(
             url=url,

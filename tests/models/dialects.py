@@ -77,7 +77,7 @@ class DialectServer:
         self.requests, self.refusals, self.listed = [], [], []
         self.closed = threading.Event()
         self._numbers = count()
-        self._http = _Server(("127.0.0.1", 0), _Handler)
+        self._http = BurstServer(("127.0.0.1", 0), _Handler)
         self._http.owner = self
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
 
@@ -136,8 +136,8 @@ class DialectServer:
         return Raw([body] if self.dialect == "gemini" else body, refusal.status)
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
+class BurstServer(ThreadingHTTPServer):
+    request_queue_size = 128  # With the default of 5, a burst of connections gets some reset.
     block_on_close = False
 
 

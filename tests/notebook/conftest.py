@@ -33,6 +33,7 @@ class Shell:
 @pytest.fixture
 def shell(monkeypatch, tmp_path):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)  # The lab writes beside the notebook.
     # A shell takes over __main__, which is put back after the test.
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     InteractiveShell.clear_instance()

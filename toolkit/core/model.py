@@ -112,6 +112,10 @@ class ChatModel:
             threads.check()
         return item
 
+    def reply_each(self, requests: Sequence[Request]) -> list[AIMessage]:
+        """Give a reply to each request, as many at once as suit this model."""
+        return threads.map_in_order(self.reply, list(requests), self.concurrency)
+
     def bind_tools(
         self,
         tools: Iterable[Any],

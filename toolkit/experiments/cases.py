@@ -19,12 +19,13 @@ import pandas as pd
 from toolkit.core.tools import BaseTool
 from toolkit.experiments.errors import ExperimentError
 from toolkit.experiments.files import bfcl, published
+from toolkit.experiments.files.exporting import is_formula, write_csv, write_workbook
 from toolkit.experiments.files.records import Record, find_columns, read_records, records_in
 from toolkit.experiments.history import History, read_history
 
 OTHER_CHOICE = "(other)"
-
-
+# How the `source` of a case from `draft_cases` starts.
+DRAFTED = "drafted by "
 MAX_CASES = 500_000
 NO_TOOL = "(no tool)"
 _NO_TOOL_WORDS = {
@@ -75,6 +76,22 @@ def load_cases(
         answers: A BFCL file's answers, if they are not in `possible_answer` beside it.
     """
     return to_frame(read_cases(source, sheet=sheet, encoding=encoding, answers=answers))
+
+
+def save_cases(cases: Any, path: str | os.PathLike[str]) -> None:
+    """Write cases to .csv, .tsv or .xlsx, in a form that both Excel and `load_cases` read."""
+    frame, suffix = load_cases(cases), Path(path).suffix.lower()
+    if suffix not in (".csv", ".tsv", ".xlsx"):
+        raise ExperimentError(f"Cannot save cases as {Path(path).name}. Use .csv, .tsv or .xlsx.")
+    if suffix == ".xlsx":
+        write_workbook({"cases": frame}, path)
+    elif formulas := [query for query in frame["query"] if is_formula(query)]:
+        raise ExperimentError(
+            f"A spreadsheet would run {formulas[0][:40]!r} in a {suffix} file as a formula. "
+            "Save these cases as .xlsx, which keeps it as text."
+        )
+    else:
+        write_csv(frame, path)
 
 
 def sample_cases(cases: Any, n: int, seed: int = 0) -> pd.DataFrame:

@@ -1,8 +1,8 @@
 """The result of an experiment: its trials, and every way of reading them."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,20 +13,21 @@ from toolkit.core.support.display import Displayable
 from toolkit.core.tools import BaseTool
 from toolkit.experiments import quoting, tables
 from toolkit.experiments.decisions import Evidence
-from toolkit.experiments.edits import edits
+from toolkit.experiments.edits import as_changes, edits, tokens_added
 from toolkit.experiments.errors import ExperimentError, suggest
 from toolkit.experiments.gate import Gate, gate
 from toolkit.experiments.history import read_history, renamed
 from toolkit.experiments.judging import names_in
+from toolkit.experiments.notes import notes
 from toolkit.experiments.rounding import rounded
 from toolkit.experiments.variants import Changes, added, applied, read_tools
 from toolkit.experiments.verdict import verdict
-from toolkit.util.text import plural
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from toolkit.experiments.why import Probabilities
+    from toolkit.experiments.workbench import Workbench
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -42,7 +43,8 @@ class Comparison(Displayable):
         settings: The keywords that decided what was asked.
         recording_keys: The recordings behind the answers, for `export_recordings`.
         sweep: What the variants are levels of, if this is a sweep.
-        attempts: This result with the attempts made in its lab, which `save` and `export` write.
+        search: Every edit that `improve` proposed, if it made this result.
+        held_out: The lab's last check on held-out cases, which is a result of its own.
     """
 
     trials: pd.DataFrame
@@ -58,7 +60,14 @@ class Comparison(Displayable):
     copies: list[str] = field(default_factory=list)
     models: dict[str, ChatModel] = field(default_factory=dict)
     index: Callable[..., Any] | None = None
-    attempts: "Comparison | None" = None
+    search: pd.DataFrame | None = None
+    held_out: "Comparison | None" = None
+    workbench: "Workbench | None" = None
+
+    def become(self, other: "Comparison") -> None:
+        """Take the place of another result, so that whoever holds this one has the new trials."""
+        values = {each.name: getattr(other, each.name) for each in fields(self)}
+        self.__dict__ = values | {"workbench": self.workbench, "search": self.search}
 
     @property
     def baseline(self) -> str:
@@ -124,7 +133,7 @@ class Comparison(Displayable):
     @cached_property
     def notes(self) -> list[str]:
         """What to know before trusting the verdict."""
-        return [*self._notes(), *self.run_notes]
+        return [*notes(self), *self.run_notes]
 
     @cached_property
     def flips(self) -> pd.DataFrame:
@@ -149,7 +158,7 @@ class Comparison(Displayable):
 
     @cached_property
     def edits(self) -> pd.DataFrame:
-        """What each variant changes from the baseline, with the text `before` and `after`."""
+        """What each variant changes from the baseline, with its text and its cost in tokens."""
         return edits(self)
 
     @cached_property
@@ -225,13 +234,13 @@ class Comparison(Displayable):
         """Write a report to .html or .md, every table to .xlsx, or the trials to .csv or .tsv."""
         from toolkit.experiments.reports.export import export
 
-        export(self.attempts or self, path)
+        export(self, path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole result as JSON. It holds no code and no provider key."""
         from toolkit.experiments.saving import save
 
-        save(self.attempts or self, path)
+        save(self, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Comparison":
@@ -249,7 +258,12 @@ class Comparison(Displayable):
             table = shown.to_string(
                 float_format=rounded, formatters={"p_value": "{:.2g}".format}, na_rep=""
             )
-        return "\n".join([self.verdict, "", table, "", *self.notes]).rstrip()
+        added = [
+            f"{row.tool}: {as_changes(row.before, row.after)} ({tokens_added(row.tokens)})"
+            for row in self.edits.head(0 if self.search is None else 40).itertuples()
+        ]
+        parts = [self.verdict, table, "\n".join(added), "\n".join(self.notes)]
+        return "\n\n".join(filter(None, parts))
 
     @cached_property
     def _answered(self) -> pd.DataFrame:
@@ -272,28 +286,3 @@ class Comparison(Displayable):
                 f"{model.name}. Say which to ask, with model=... or %model."
             )
         return {**options, "model": model}
-
-    def _notes(self) -> Iterator[str]:
-        sources, total = self.trials["source"].value_counts(), len(self.trials)
-        if sources.get("scripted"):
-            yield "The answers are scripted: no real model was asked."
-        if replayed := sources.get("replayed"):
-            yield f"Replayed from recordings: {replayed:,} of {plural(total, 'answer')}."
-        if failures := self.trials["error"].dropna().tolist():
-            yield (
-                f"{len(failures):,} of {plural(total, 'request')} failed and are not scored. Run "
-                f"again to retry them. The first: {failures[0][:300]}"
-            )
-        if overlooked := ((self.trials["extra_calls"] > 0) & self.trials["correct"]).sum():
-            yield (
-                f"Replies that count as right by their first call, but make more calls: "
-                f"{overlooked:,}. See trials['called']."
-            )
-        if names := self.untested:
-            rest = f" and {len(names) - 10:,} more (see .untested)" * (len(names) > 10)
-            yield f"No case expects {', '.join(names[:10])}{rest}, so a miss there cannot show."
-        for label, cases in self.quoted.groupby("variant", sort=False)["case"]:
-            yield (
-                f"The descriptions of {label!r} quote {plural(cases.nunique(), 'case')} (see "
-                ".quoted), which flatters them. Check on unseen cases, from split_cases."
-            )

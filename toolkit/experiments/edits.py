@@ -1,13 +1,14 @@
 """Lists what each variant changes from the baseline, part by part."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from toolkit.core.tools import BaseTool
 from toolkit.experiments.variants import applied, read_tools
-from toolkit.util.text import as_json
+from toolkit.util.language import tr
+from toolkit.util.text import as_json, one_line, rough_tokens, word_changes
 
 if TYPE_CHECKING:
     from toolkit.experiments.comparison import Comparison
@@ -31,7 +32,23 @@ def edits(result: "Comparison") -> pd.DataFrame:
         for name in old | new:
             rows += [(label, name, *each) for each in _differences(old.get(name), new.get(name))]
     columns = ["variant", "tool", "part", "before", "after"]
-    return pd.DataFrame([row for row in rows if row[3] != row[4]], columns=columns, dtype=object)
+    table = pd.DataFrame([row for row in rows if row[3] != row[4]], columns=columns, dtype=object)
+    tokens = [
+        0 if part == "model" else rough_tokens(after or "") - rough_tokens(before or "")
+        for part, before, after in table[["part", "before", "after"]].to_numpy()
+    ]
+    return table.assign(tokens=pd.Series(tokens, dtype="int64"))
+
+
+def tokens_added(tokens: Any) -> str:
+    return tr("{number} tokens a request", number=f"{tokens:+,}")
+
+
+def as_changes(before: Any, after: Any) -> str:
+    """Write a change as `git diff --word-diff` does."""
+    forms = {"same": "{}", "del": "[-{}-]", "ins": "{{+{}+}}"}
+    changes = word_changes(one_line(before or "", 2000), one_line(after or "", 2000))
+    return "".join(forms[kind].format(piece) for kind, piece in changes)
 
 
 def _changed_own_tools(result: "Comparison") -> Mapping[str, BaseTool]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from toolkit.experiments.errors import Stopped
 from toolkit.experiments.rounding import percent
+from toolkit.util.errors import ModelError
 
 MOST_SCORES = 8
 
@@ -19,7 +20,8 @@ class Progress(NamedTuple):
     """Counts of requests. `done` includes those that were `recorded` and those that `failed`.
 
     `scores` has, for each variant that has any yet, its right answers and its answers.
-    `estimate` says what a hosted model's requests are likely to cost.
+    `estimate` says what a hosted model's requests are likely to cost, and `stage` which part of
+    a longer job these requests are.
     """
 
     done: int
@@ -29,6 +31,7 @@ class Progress(NamedTuple):
     seconds_left: float | None = None
     scores: Mapping[str, tuple[int, int]] = {}
     estimate: str = ""
+    stage: str = ""
 
     @property
     def text(self) -> str:
@@ -41,7 +44,7 @@ class Progress(NamedTuple):
                 if left < 90
                 else f"about {left / 60:.0f} min left"
             )
-        return ", ".join(parts)
+        return ": ".join(filter(None, [self.stage, ", ".join(parts)]))
 
     @property
     def score_text(self) -> str:
@@ -90,6 +93,16 @@ class Tracker:
     def check(self) -> None:
         if self.stop is not None and self.stop.is_set():
             raise Stopped(self.how_to_resume())
+
+    @contextmanager
+    def resumable(self) -> Iterator[None]:
+        """Add to an interrupt or a model's error that the answers so far are kept."""
+        try:
+            yield
+        except (KeyboardInterrupt, ModelError) as error:
+            if self.progress.done > self.progress.failed:
+                error.add_note(self.how_to_resume())
+            raise
 
     def how_to_resume(self) -> str:
         done, total = self.progress.done - self.progress.failed, self.progress.total

@@ -1,7 +1,7 @@
 """Finds cases that a description quotes. Passing those shows memory, not a better description."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import pandas as pd
@@ -24,13 +24,13 @@ def quoted(
                 part.get("description", "") for part in tool.args.values() if isinstance(part, dict)
             )
             for text in (tool.description, *parts):
-                words = _words(text)
+                words = words_of(text)
                 for length in range(_SHORTEST, _RUN + 1):
                     for run in _runs(words, length):
                         sources[run].add((label, name))
     rows = []
     for case, query in queries.items():
-        words = _words(query)
+        words = words_of(query)
         found = {
             source for run in _runs(words, min(len(words), _RUN)) for source in sources.get(run, ())
         }
@@ -38,11 +38,24 @@ def quoted(
     return pd.DataFrame(rows, columns=["variant", "tool", "case", "query"])
 
 
+def repeats(text: str, source: str, run: int = _RUN) -> bool:
+    """Whether a text has so many of the source's words in a row, or all of a shorter source."""
+    words = words_of(source)
+    length = min(len(words), run)
+    runs = set(_runs(words, length))
+    return length >= _SHORTEST and not runs.isdisjoint(_runs(words_of(text), length))
+
+
+def likeness(one: Set[str], other: Set[str]) -> float:
+    """Give the share of their words that both have."""
+    return len(one & other) / (len(one | other) or 1)
+
+
 def _runs(words: list[str], length: int) -> Iterator[tuple[str, ...]]:
     return zip(*(words[start:] for start in range(length)), strict=False)
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     """In Chinese, each character counts as a word."""
     words = split_words(text.casefold())
     return [part for word in words for part in (word if is_unspaced(word) else [word])]

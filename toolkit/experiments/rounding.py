@@ -1,7 +1,6 @@
 """Writes rates, differences and p-values so that nearly none or all never reads as none or all."""
 
-# A verdict and its view name this many collapsed tools, and count the rest.
-MOST_COLLAPSES = 3
+from toolkit.util.language import tr
 
 
 def rounded(value: float, decimals: int = 3, whole: float = 1, more: int = 2) -> str:
@@ -27,7 +26,7 @@ def signed(share: float) -> str:
 
 def points(share: float) -> str:
     size = signed(share)[1:]
-    return f"{size} point{'' if size == '1' else 's'}"
+    return tr("1 point") if size == "1" else tr("{number} points", number=size)
 
 
 def p_text(p_value: float, decimals: int = 2) -> str:

@@ -43,10 +43,9 @@ def run_trials(trials: Sequence[Trial], options: Options) -> list[str]:
         for label in dict.fromkeys(trial.arm.label for trial in trials):
             tracker.score(label, 0, 0)
         try:
-            again = _answer_all(firsts, rivals, options, tracker, meter)
+            with tracker.resumable():
+                again = _answer_all(firsts, rivals, options, tracker, meter)
         except (KeyboardInterrupt, ModelError, Stopped) as error:
-            if tracker.progress.done > tracker.progress.failed and not isinstance(error, Stopped):
-                error.add_note(tracker.how_to_resume())
             for note in spent():
                 error.add_note(note)
             raise

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -22,14 +23,14 @@ from toolkit.experiments.variants import Variant, read_variants
 if TYPE_CHECKING:
     from toolkit.experiments.comparison import Comparison
 
-FORMAT, VERSION = "toolkit comparison", 2
+FORMAT, VERSION = "toolkit comparison", 3
 MAX_SAVED_BYTES = 1_000_000_000
 
 
 class _Trials(BaseModel):
     """The trials, a list for each column. `offered` holds places in the file's `menus`.
 
-    Version 1 lacks every field that has a default, here and below.
+    Version 1 lacks every field that has a default, here and below, and version 2 lacks `search`.
     """
 
     variant: list[str]
@@ -71,6 +72,26 @@ class _Variant(BaseModel):
     is_copy: bool = False
 
 
+class Proposal(BaseModel):
+    """A row of `Comparison.search`. `gain` is in tuning cases, and null if it was not tried."""
+
+    round: int
+    tool: str
+    expected: str
+    chosen: str
+    before: str
+    after: str
+    tokens: int
+    gain: float | None
+    kept: bool
+    outcome: str
+
+
+def search_frame(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    kinds = {"round": "int64", "tokens": "int64", "gain": "float64", "kept": "bool"}
+    return pd.DataFrame(list(rows), None, list(Proposal.model_fields), object).astype(kinds)
+
+
 class _Saved(BaseModel):
     settings: dict[str, Any]
     sweep: str | None
@@ -82,13 +103,13 @@ class _Saved(BaseModel):
     menus: list[tuple[str, ...]]
     trials: _Trials
     recording_keys: list[str]
+    search: list[Proposal] | None = None
 
 
 def save(result: "Comparison", path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() in (".csv", ".tsv", ".xlsx"):
         raise ExperimentError(f"save writes JSON. For {Path(path).name}, use result.export(...).")
-    kept = result.trials[list(_Trials.model_fields)]
-    trials = kept.astype(object).where(kept.notna(), None).to_dict("list")
+    trials = _with_nulls(result.trials[list(_Trials.model_fields)]).to_dict("list")
     menus = {menu: place for place, menu in enumerate(dict.fromkeys(trials["offered"]))}
     content = {
         "format": FORMAT,
@@ -112,9 +133,14 @@ def save(result: "Comparison", path: str | os.PathLike[str]) -> None:
         "menus": list(menus),
         "trials": {**trials, "offered": [menus[menu] for menu in trials["offered"]]},
         "recording_keys": result.recording_keys,
+        "search": None if result.search is None else _with_nulls(result.search).to_dict("records"),
     }
     text = json.dumps(content, ensure_ascii=False, default=_plain)
     write_file(path, f"{text}\n".encode(errors="backslashreplace"))
+
+
+def _with_nulls(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype(object).where(table.notna(), None)
 
 
 def _plain(value: Any) -> Any:
@@ -131,7 +157,7 @@ def load(path: str | os.PathLike[str]) -> dict[str, Any]:
     content = read_json(file, MAX_SAVED_BYTES)
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ExperimentError(f"{file.name} is not a file that Comparison.save wrote.")
-    if (version := content.get("version")) not in (1, VERSION):
+    if (version := content.get("version")) not in range(1, VERSION + 1):
         raise ExperimentError(
             f"{file.name} has format version {version!r}, and this toolkit reads up to "
             f"version {VERSION}. Upgrade toolkit-lab."
@@ -182,5 +208,6 @@ def _fields(saved: _Saved) -> dict[str, Any]:
         "run_notes": saved.notes,
         "recording_keys": saved.recording_keys,
         "sweep": saved.sweep,
+        "search": None if saved.search is None else search_frame(map(dict, saved.search)),
         "distractors": as_tools(saved.distractors),
     }

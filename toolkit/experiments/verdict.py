@@ -5,32 +5,53 @@ from typing import TYPE_CHECKING
 
 from toolkit.experiments.cases import NO_TOOL
 from toolkit.experiments.decisions import MARGIN, SMALL_GAP
-from toolkit.experiments.rounding import MOST_COLLAPSES, p_text, percent, points, signed
+from toolkit.experiments.rounding import p_text, percent, points, signed
 from toolkit.experiments.statistics import ALPHA, cases_needed, cases_needed_by_chance
-from toolkit.util.text import plural
+from toolkit.util.language import counted, sentences_joined, tr
 
 if TYPE_CHECKING:
     from toolkit.experiments.comparison import Comparison
 
+# A verdict and its view name this many collapsed tools, and count the rest.
+MOST_COLLAPSES = 3
+# The variants of `improve`.
+CURRENT, IMPROVED = "current", "improved"
+
 
 def verdict(result: "Comparison") -> str:
-    return " ".join(filter(None, [f"{_finding(result)}.", _collapses(result)]))
+    return sentences_joined([_advice(result), _finding(result) + tr("."), _collapses(result)])
+
+
+def _advice(result: "Comparison") -> str:
+    """Say what to do with the edits of `improve`."""
+    if result.search is None or list(result.variants) != [CURRENT, IMPROVED]:
+        return ""
+    decision = result.evidence.decisions[IMPROVED]
+    if result.edits.empty or decision in ("same", "worse"):
+        return tr("Nothing better was found; keep yours.")
+    if decision == "better":
+        return tr("The edits hold on the held-out cases.")
+    return tr("The edits are not proven; keep yours until more cases decide.")
 
 
 def _finding(result: "Comparison") -> str:
     baseline, unjudged, gaps = result.baseline, result.unjudged, result.evidence.gaps
-    if not gaps:
-        row = result.summary.iloc[0]
-        failures = f", but {_failures(result, [baseline])}" if result.evidence.often_failed else ""
-        return (
-            f"The model is right on {percent(row['accuracy'])} of {plural(row['n'], 'case')} "
-            f"(95% interval {percent(row['ci_low'])} to {percent(row['ci_high'])}){failures}"
-        )
+    if not gaps or (result.search is not None and result.edits.empty):
+        return _score(result)
     failures = _failures(result, [baseline, *unjudged])
     if not any(gap.cases for gap in gaps.values()):
-        return f"No case was answered under both {baseline!r} and another variant: {failures}"
+        return tr(
+            "No case was answered under both {baseline} and another variant: {failures}",
+            baseline=repr(baseline),
+            failures=failures,
+        )
     judged = result.summary["decision"].drop([baseline, *unjudged])
-    doubt = f"{_listed(unjudged)} cannot be compared with {baseline!r}, because {failures}"
+    doubt = tr(
+        "{variants} cannot be compared with {baseline}, because {failures}",
+        variants=_listed(unjudged),
+        baseline=repr(baseline),
+        failures=failures,
+    )
     if judged.empty:
         return doubt
     better, worse, same, unsure = (
@@ -40,46 +61,73 @@ def _finding(result: "Comparison") -> str:
     disputed = [label for label in unsure if label in result.evidence.disputed]
     if better or worse:
         label = result.best if better else _furthest(result, worse)
-        parts = [_decided(result, label, judged[label])]
+        parts = [_decided(result, label, is_better=bool(better))]
         rest = {
-            "also better": better,
-            "worse" if better else "also worse": worse,
-            "the same": same,
-            "no clear difference": unsure,
+            tr("also better"): better,
+            tr("worse") if better else tr("also worse"): worse,
+            tr("the same"): same,
+            tr("no clear difference"): unsure,
         }
         for kind, labels in rest.items():
             if others := [other for other in labels if other != label]:
-                parts.append(f"{kind}: {_listed(others)}")
+                parts.append(kind + tr(": ") + _listed(others))
     elif disputed:
-        seen = _seen(result, _furthest(result, disputed))
-        parts = [f"{seen}: accuracy and chance disagree, so read the cases in .flips"]
+        reason = tr("accuracy and chance disagree, so read the cases in .flips")
+        parts = [_seen(result, _furthest(result, disputed), reason)]
     elif unsure:
         label = _furthest(result, unsure)
-        parts = [f"{_seen(result, label)}: {_too_few(result, label)}"]
-    elif set(same) <= set(result.copies):
-        score = percent(result.summary["accuracy"][baseline])
-        parts = [f"{_listed(same)} and {baseline!r} ask the same, and so score the same: {score}"]
+        parts = [_seen(result, label, _too_few(result, label))]
     else:
-        label = _furthest(result, same)
-        which = "every variant that can be judged" if unjudged else "every variant"
-        reason = f"{which} is within {points(SMALL_GAP)} of the baseline"
-        if gaps[label].p_value < ALPHA:
-            reason = f"a gap under {points(MARGIN)} is too small to matter"
-        parts = [f"{_seen(result, label)}: {reason}"]
-    return "; ".join([*parts, doubt] if unjudged else parts)
+        parts = [_the_same(result, same)]
+    return tr("; ").join([*parts, doubt] if unjudged else parts)
+
+
+def _score(result: "Comparison") -> str:
+    row = result.summary.iloc[0]
+    score = tr(
+        "The model is right on {accuracy} of {cases} (95% interval {low} to {high})",
+        accuracy=percent(row["accuracy"]),
+        cases=counted(row["n"], "case"),
+        low=percent(row["ci_low"]),
+        high=percent(row["ci_high"]),
+    )
+    failures = tr(", but {failures}", failures=_failures(result, [result.baseline]))
+    return score + failures * bool(result.evidence.often_failed)
+
+
+def _the_same(result: "Comparison", same: list[str]) -> str:
+    if set(same) <= set(result.copies):
+        return tr(
+            "{variants} and {baseline} ask the same, and so score the same: {accuracy}",
+            variants=_listed(same),
+            baseline=repr(result.baseline),
+            accuracy=percent(result.summary["accuracy"][result.baseline]),
+        )
+    label = _furthest(result, same)
+    which = tr("every variant that can be judged") if result.unjudged else tr("every variant")
+    reason = tr("{which} is within {gap} of the baseline", which=which, gap=points(SMALL_GAP))
+    if result.evidence.gaps[label].p_value < ALPHA:
+        reason = tr("a gap under {gap} is too small to matter", gap=points(MARGIN))
+    return _seen(result, label, reason)
 
 
 def _collapses(result: "Comparison") -> str:
-    table = result.collapses
     parts = [
-        f"{'the cases that need no tool fall' if row.tool == NO_TOOL else f'{row.tool} falls'} "
-        f"from {percent(row.before)} to {percent(row.after)} under {row.variant!r} "  # type: ignore[arg-type]
-        f"({plural(row.cases, 'case')})"  # type: ignore[arg-type]
-        for row in table.head(MOST_COLLAPSES).itertuples()
+        tr(
+            "{tool_falls} from {before} to {after} under {variant} ({cases})",
+            tool_falls=tr("the cases that need no tool fall")
+            if row["tool"] == NO_TOOL
+            else tr("{tool} falls", tool=row["tool"]),
+            before=percent(row["before"]),
+            after=percent(row["after"]),
+            variant=repr(row["variant"]),
+            cases=counted(row["cases"], "case"),
+        )
+        for row in result.collapses.head(MOST_COLLAPSES).to_dict("records")
     ]
-    if (more := len(table) - MOST_COLLAPSES) > 0:
-        parts.append(f"and {more:,} more in .collapses")
-    return f"Warning: {'; '.join(parts)}." if parts else ""
+    if (more := len(result.collapses) - MOST_COLLAPSES) > 0:
+        parts.append(tr("and {number} more in .collapses", number=f"{more:,}"))
+    return tr("Warning: {falls}.", falls=tr("; ").join(parts)) if parts else ""
 
 
 def _listed(labels: list[str]) -> str:
@@ -87,9 +135,15 @@ def _listed(labels: list[str]) -> str:
 
 
 def _failures(result: "Comparison", labels: list[str]) -> str:
-    each, errors = len(result.trials) // len(result.variants), result.summary["errors"]
-    return " and ".join(
-        f"{errors[label]:,} of {plural(each, 'request')} failed under {label!r}"
+    requests = counted(len(result.trials) // len(result.variants), "request")
+    errors = result.summary["errors"]
+    return tr(" and ").join(
+        tr(
+            "{number} of {requests} failed under {variant}",
+            number=f"{errors[label]:,}",
+            requests=requests,
+            variant=repr(label),
+        )
         for label in labels
         if errors[label]
     )
@@ -104,32 +158,60 @@ def _tests(result: "Comparison") -> int:
     return sum(gap.cases > 0 for gap in result.evidence.gaps.values())
 
 
-def _decided(result: "Comparison", label: str, decision: str) -> str:
-    start = f"{label!r} is {decision} than {result.baseline!r}"
+def _decided(result: "Comparison", label: str, is_better: bool) -> str:
+    facts = _facts(result, label)
+    if is_better:
+        start = tr("{variant} is better than {baseline}", **facts)
+    else:
+        start = tr("{variant} is worse than {baseline}", **facts)
     if result.measure == "chance":
-        return f"{start}: its accuracy is {_accuracies(result, label)}, {_chance(result, label)}"
-    gap = points(result.evidence.gaps[label].estimate)
-    return f"{start} by {gap} of accuracy {_evidence(result, label)}"
+        return start + tr(": its accuracy is {after} against {before}, {chance}", **facts)
+    return start + tr(" by {gap} of accuracy {evidence}", **facts)
 
 
-def _seen(result: "Comparison", label: str) -> str:
+def _seen(result: "Comparison", label: str, reason: str) -> str:
+    facts, gap = _facts(result, label), result.evidence.gaps[label].estimate
     if result.measure == "chance":
-        accuracies = f"{_accuracies(result, label)} for {result.baseline!r}"
-        return f"The accuracy of {label!r} is {accuracies}, {_chance(result, label)}"
-    gap = result.evidence.gaps[label].estimate
-    side = f"{points(gap)} {'above' if gap > 0 else 'below'}" if gap else "the same as"
-    return f"{label!r} scores {side} {result.baseline!r} in accuracy {_evidence(result, label)}"
+        seen = tr(
+            "The accuracy of {variant} is {after} against {before} for {baseline}, {chance}",
+            **facts,
+        )
+    elif gap > 0:
+        seen = tr("{variant} scores {gap} above {baseline} in accuracy {evidence}", **facts)
+    elif gap < 0:
+        seen = tr("{variant} scores {gap} below {baseline} in accuracy {evidence}", **facts)
+    else:
+        seen = tr("{variant} scores the same as {baseline} in accuracy {evidence}", **facts)
+    return seen + tr(": ") + reason
 
 
-def _accuracies(result: "Comparison", label: str) -> str:
-    accuracy = result.summary["accuracy"]
-    return f"{percent(accuracy[label])} against {percent(accuracy[result.baseline])}"
-
-
-def _chance(result: "Comparison", label: str) -> str:
-    gap = result.evidence.gaps[label].estimate
-    side = f"{points(gap)} {'higher' if gap > 0 else 'lower'}" if gap else "the same"
-    return f"and its chance of a right choice, which decides, is {side} {_evidence(result, label)}"
+def _facts(result: "Comparison", label: str) -> dict[str, str]:
+    """Give the pieces of the sentences about one variant."""
+    gap, accuracy = result.evidence.gaps[label], result.summary["accuracy"]
+    evidence = tr(
+        "(95% interval {low} to {high}, {p_value}{correction}, {cases})",
+        low=signed(gap.low),
+        high=signed(gap.high),
+        p_value=p_text(gap.p_value),
+        correction=tr(", both after correction") * (_tests(result) > 1),
+        cases=counted(gap.cases, "case"),
+    )
+    size = points(gap.estimate)
+    side = tr("{gap} higher", gap=size) if gap.estimate > 0 else tr("{gap} lower", gap=size)
+    chance = tr(
+        "and its chance of a right choice, which decides, is {side} {evidence}",
+        side=side if gap.estimate else tr("the same"),
+        evidence=evidence,
+    )
+    return {
+        "variant": repr(label),
+        "baseline": repr(result.baseline),
+        "before": percent(accuracy[result.baseline]),
+        "after": percent(accuracy[label]),
+        "gap": size,
+        "evidence": evidence,
+        "chance": chance,
+    }
 
 
 def _too_few(result: "Comparison", label: str) -> str:
@@ -142,16 +224,8 @@ def _too_few(result: "Comparison", label: str) -> str:
         needed = cases_needed(target, flips, tests)
     needed = max(needed, gap.cases + 1)
     step = 10 ** max(0, len(str(needed)) - 2)
-    return (
-        f"too few cases to tell; about {math.ceil(needed / step) * step:,} are needed to "
-        f"show a gap of {points(target)}"
-    )
-
-
-def _evidence(result: "Comparison", label: str) -> str:
-    gap = result.evidence.gaps[label]
-    correction = ", both after correction" if _tests(result) > 1 else ""
-    limits = f"{signed(gap.low)} to {signed(gap.high)}"
-    return (
-        f"(95% interval {limits}, {p_text(gap.p_value)}{correction}, {plural(gap.cases, 'case')})"
+    return tr(
+        "too few cases to tell; about {number} are needed to show a gap of {gap}",
+        number=f"{math.ceil(needed / step) * step:,}",
+        gap=points(target),
     )

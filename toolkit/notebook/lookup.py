@@ -27,6 +27,13 @@ def variable_or_text(word: str, namespace: Variables) -> Any:
     return str(word) if value is None else value
 
 
+def share_or_cases(word: str, namespace: Variables) -> Any:
+    """Read "0.4" or "40%" as a share, and any other word as a variable or a file."""
+    if found := re.fullmatch(r"(\d+\.?\d*|\.\d+)(%?)", word):
+        return float(found[1]) / (100 if found[2] else 1)
+    return variable_or_text(word, namespace)
+
+
 def prompt_named(word: str, namespace: Variables) -> Any:
     value = variable_or_text(word, namespace)
     # One bare English word is a mistyped variable, or the start of a prompt that lacks its quotes.

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Coroutine
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
@@ -23,6 +24,7 @@ from toolkit.notebook import lookup, show
 from toolkit.notebook.compare_cell import parse_variants
 from toolkit.notebook.define import define_tool
 from toolkit.notebook.flags import Flags, flags_and_text, flags_and_words, names, variable_name
+from toolkit.notebook.interrupts import briefly_interrupted
 from toolkit.notebook.live import run_and_show
 from toolkit.notebook.registry import ToolList
 from toolkit.notebook.views.card import card_html, card_text
@@ -44,8 +46,10 @@ _AGENT: Flags = {
     "expand": bool,
 }
 _EXPERIMENT: Flags = {**_SHARED, "orders": int, "repeats": int, "seed": int, "system": str}
+_LAB: Flags = {**_EXPERIMENT, "held-out": str, "writer": str}
 _TOOLS: Flags = {"add": bool, "drop": bool, "clear": bool}
 _MODEL: Flags = {"base-url": str, "temperature": float, "reset": bool, "api-key": str}
+_NAME_THE_CASES = "Name the cases: one variable, or one file (in quotes, if it has spaces)."
 # What a conversation keeps from one `%agent --continue` to the next.
 _LASTING = ("tools", "model", "system", "max-steps", "step", "one-call")
 
@@ -124,7 +128,8 @@ class ToolkitMagics(Magics):
         run = self.last_run = agent.begin(question, context=context)
         self.last_flags = {name: flags[name] for name in _LASTING if name in flags}
         self._store(run, flags)
-        run_and_show(agent, run)
+        with briefly_interrupted():
+            run_and_show(agent, run)
         show.already_shown.append(run)
         return run
 
@@ -195,26 +200,48 @@ class ToolkitMagics(Magics):
         Flags: --into NAME, --tools A,B, --model MODEL, --system TEXT, --orders N, --repeats N,
         --seed N
         """
-        return self._experiment(line, cell)
+        from toolkit.experiments.compare import compare
+
+        flags, tools, cases, options = self._experiment(line, _EXPERIMENT)
+        if cases is None:
+            raise UsageError(_NAME_THE_CASES)
+        with briefly_interrupted():
+            variants = parse_variants(cell, [tool.name for tool in tools])
+            result = compare(tools, variants, cases, **options)
+        self._store(result, flags)
+        show.display_once(result)
+        return result
 
     @no_var_expand
     @line_magic
-    def lab(self, line: str) -> "Comparison":
-        """Score the registered tools, and open the description lab: %lab CASES [flags]
+    def lab(self, line: str) -> "Comparison | None":
+        """Score the registered tools, and open the description lab: %lab [CASES] [flags]
 
-        The flags are those of %%compare.
+        With no cases, it offers to draft some. Attempts are kept in .toolkit/ beside the notebook.
+
+          --held-out SHARE   set some cases aside for the check, such as 0.4; or name other cases
+          --writer MODEL     the model that drafts cases and suggests edits
+
+        The other flags are those of %%compare.
         """
-        return self._experiment(line, None)
+        from toolkit.notebook.lab_line import open_lab
 
-    def _experiment(self, line: str, body: str | None) -> "Comparison":
-        from toolkit.experiments.compare import compare
+        flags, tools, cases, options = self._experiment(line, _LAB)
+        scope, store = self.shell.user_ns, partial(self._store, flags=flags)
+        held_out = lookup.share_or_cases(flags["held-out"], scope) if "held-out" in flags else None
+        writer = lookup.model_named(flags["writer"], scope) if "writer" in flags else None
+        with briefly_interrupted():
+            result = open_lab(tools, cases, held_out, writer, store, **options)
+        if result is not None:
+            show.display_once(result, is_open=True)
+        return result
 
+    def _experiment(self, line: str, known: Flags) -> tuple[Any, list[BaseTool], Any, Any]:
+        """Give a line's flags, tools and cases, and the keywords for `compare`."""
         scope = self.shell.user_ns
-        flags, words = flags_and_words(line, _EXPERIMENT)
-        if len(words) != 1:
-            raise UsageError(
-                "Name the cases: one variable, or one file (in quotes, if it has spaces)."
-            )
+        flags, words = flags_and_words(line, known)
+        if words[1:]:
+            raise UsageError(_NAME_THE_CASES)
         tools = self._offered(flags, scope)
         if callable(tools):
             raise UsageError("To test retrieval, call compare(..., retrieve=5) or sweep_retrieval.")
@@ -222,19 +249,9 @@ class ToolkitMagics(Magics):
             raise UsageError(
                 "There are no tools to test. Define some with %%tool, or give --tools A,B."
             )
-        result = compare(
-            tools,
-            {"current": {}}
-            if body is None
-            else parse_variants(body, [tool.name for tool in tools]),
-            lookup.variable_or_text(words[0], scope),
-            **{name: flags[name] for name in ("orders", "repeats", "seed") if name in flags},
-            **_model_and_prompt(flags, scope),
-        )
-        self._store(result, flags)
-        show.display(result, is_open=body is None)
-        show.already_shown.append(result)
-        return result
+        options = {name: flags[name] for name in ("orders", "repeats", "seed") if name in flags}
+        cases = lookup.variable_or_text(words[0], scope) if words else None
+        return flags, tools, cases, options | _model_and_prompt(flags, scope)
 
     def _offered(self, flags: dict[str, Any], scope: dict[str, Any]) -> Any:
         chosen = flags.get("tools", list(self.known))

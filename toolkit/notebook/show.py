@@ -12,7 +12,7 @@ from toolkit.core.agent import Run
 from toolkit.core.tools import BaseTool
 from toolkit.notebook.registry import ToolList
 from toolkit.notebook.settings import wants_widgets
-from toolkit.notebook.views import card, scores, trace
+from toolkit.notebook.views import card, trace
 from toolkit.util.text import printable
 
 # What a magic has shown during this cell. It gives the same object as its value, and IPython
@@ -29,7 +29,11 @@ def html(subject: Any) -> str:
         return card.card_html(subject)
     if isinstance(subject, ToolList):
         return card.list_html(subject)
-    return trace.trace_html(subject) if isinstance(subject, Run) else scores.scores_html(subject)
+    if isinstance(subject, Run):
+        return trace.trace_html(subject)
+    from toolkit.notebook.views.scores import scores_html  # It loads pandas.
+
+    return scores_html(subject)
 
 
 def plain(subject: Any) -> str:
@@ -61,12 +65,21 @@ def display(subject: Any, static: dict[str, str] | None = None, *, is_open: bool
     display_controls(subject, is_open=is_open)
 
 
+def display_once(subject: Any, *, is_open: bool = False) -> None:
+    """Show what a magic is about to give as its value."""
+    display(subject, is_open=is_open)
+    already_shown.append(subject)
+
+
 def display_controls(subject: Any, *, is_open: bool = False) -> None:
     if not wants_widgets():
         return
     from toolkit.notebook.widgets.controls import controls
 
     if panel := controls(subject, is_open=is_open):
-        # With no text beside the widget, nbval and static renderers pass over this output.
-        view = {"application/vnd.jupyter.widget-view+json": panel.get_view_spec()}
-        publish(view, raw=True)
+        display_widget(panel)
+
+
+def display_widget(panel: Any) -> None:
+    # With no text beside the widget, nbval and static renderers pass over this output.
+    publish({"application/vnd.jupyter.widget-view+json": panel.get_view_spec()}, raw=True)

@@ -60,6 +60,13 @@ def is_unspaced(word: str) -> bool:
     return bool(_UNSPACED_START.match(word))
 
 
+def is_chinese(text: str) -> bool:
+    """Whether it has no kana, and a Chinese character for every two words of other scripts."""
+    characters = len(re.findall("[\u3400-\u9fff]", text))
+    others = sum(not is_unspaced(word) for word in split_words(text))
+    return 2 * characters > others and not re.search("[\u3040-\u30ff]", text)
+
+
 def nearest(wrong: object, known: Iterable[str], least_likeness: float = 0.6) -> str | None:
     """Give the known name that a mistyped one was most likely meant to be."""
     return next(iter(get_close_matches(str(wrong)[:200], list(known), 1, least_likeness)), None)

@@ -158,12 +158,17 @@ def test_other_models_ways_to_start_a_call(words, form):
 
 @given(st.text("ab ", min_size=1, max_size=30), st.text("ab ", max_size=30))
 def test_guessing_never_changes_a_reply(words, reply, examples):
-    tokens = generate(table(words, {reply: 1}), (0,), 0, words.encode(examples))
+    tokens = (
+        each for _, each in generate(table(words, {reply: 1}), {0: (0,)}, 0, words.encode(examples))
+    )
     assert words.decode(islice(tokens, len(reply))) == reply
 
 
 def test_a_reply_that_can_be_guessed_takes_few_passes(words):
     model = table(words, {(reply := call("find_all")): 1})
     wanted = words.encode(reply)
-    assert tuple(islice(generate(model, (0,), 0, wanted), len(wanted))) == wanted
+    assert (
+        tuple(each for _, each in islice(generate(model, {0: (0,)}, 0, wanted), len(wanted)))
+        == wanted
+    )
     assert model.passes < len(wanted) / 4

@@ -25,9 +25,11 @@ def writes(tiny, monkeypatch):
     def script(*replies):
         prompts, left = [], list(replies)
 
-        def generate(likeliest, prompt, temperature, examples):
-            prompts.append(words.decode(prompt))
-            yield from (*words.encode(left.pop(0)), words.end)
+        def generate(likeliest, unfinished, temperature, examples):
+            for at, prompt in dict(unfinished).items():
+                prompts.append(words.decode(prompt))
+                tokens = *words.encode(left.pop(0)), words.end
+                yield from ((at, token) for token in tokens if at in unfinished)
 
         monkeypatch.setattr(generating, "generate", generate)
         return prompts

@@ -42,10 +42,12 @@ def write_file(path: str | os.PathLike[str], content: bytes) -> None:
         ) from None
 
 
+def is_formula(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
+
+
 def _disarmed(cell: Any) -> Any:
-    return (
-        f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
-    )
+    return f"'{cell}" if is_formula(cell) else cell
 
 
 def _rows(frame: pd.DataFrame) -> Iterator[list[Any]]:

@@ -121,10 +121,10 @@ def _scores(result: "Comparison") -> Section:
 
 def _edits(result: "Comparison", most: int) -> Section:
     rows: list[list[Cell]] = []
-    for label, tool, part, before, after in result.edits.head(most).to_numpy().tolist():
+    for label, tool, part, before, after, tokens in result.edits.head(most).to_numpy().tolist():
         part += " added" if before is None else " dropped" if after is None else ""
-        rows.append([label, tool or "", part, _marked(before or "", after or "")])
-    headers = ["Variant", "Tool", "Part", "Change"]
+        rows.append([label, tool or "", part, _marked(before or "", after or ""), f"{tokens:+,}"])
+    headers = ["Variant", "Tool", "Part", "Change", "Tokens"]
     return _by_variant(result, Section("What changed", headers, rows, "", len(result.edits)))
 
 

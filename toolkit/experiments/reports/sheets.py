@@ -54,6 +54,7 @@ def sheets(result: "Comparison") -> dict[str, pd.DataFrame]:
         "confusions": confusions.set_axis(["variant", "expected", "chosen", "trials"], axis=1),
         "flips": result.flips,
         "settings": pd.DataFrame(settings(result), columns=["setting", "value"]),
+        **({} if result.search is None else {"search": result.search}),
     }
     readable = {title: _readable(frame, len(frame.columns)) for title, frame in frames.items()}
     return {**readable, "trials": _readable(flat_trials(result), len(COLUMNS))}

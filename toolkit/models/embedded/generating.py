@@ -3,7 +3,8 @@
 A pass reads all the weights from memory, and costs little more for a few tokens than for one. A
 call or an answer mostly copies its prompt. So what followed the last tokens there is fed in as a
 guess, and kept only as far as the model itself picks the same tokens. The reply is the same as
-without guessing. This is known as prompt-lookup decoding.
+without guessing. This is known as prompt-lookup decoding. For the same reason, several replies
+share their passes.
 """
 
 import random
@@ -17,28 +18,34 @@ _GUESS_LENGTHS = {4: 9, 3: 7, 2: 4, 1: 2}
 
 
 def generate(
-    likeliest: Likeliest, prompt: Tokens, temperature: float, examples: Tokens | None
-) -> Iterator[int]:
-    """Yield the reply's tokens for as long as they are asked for.
+    likeliest: Likeliest, unfinished: dict[int, Tokens], temperature: float, examples: Tokens | None
+) -> Iterator[tuple[int, int]]:
+    """Yield the number of a prompt and the next token of its reply.
 
     Args:
+        unfinished: The prompts by number. The caller ends a reply by taking its prompt out.
         examples: Likely replies to guess from, each with the end token. None turns guessing off.
     """
-    known, draw = prompt, random.SystemRandom()
-    while True:
-        guess = () if examples is None else _guess(prompt + examples, known, len(prompt))
-        if examples and examples[-1] in guess:  # Nothing after the end is needed.
-            guess = guess[: guess.index(examples[-1])]
-        rows = likeliest([known + guess[:end] for end in range(len(guess) + 1)])
-        for row, guessed in zip(rows, (*guess, None), strict=True):
+    known, draw = dict(unfinished), random.SystemRandom()
+    while unfinished:
+        guesses: dict[int, Tokens] = dict.fromkeys(unfinished, ())
+        # Several replies already fill a pass, so that a wrong guess would cost time.
+        if examples is not None and len(unfinished) == 1:
+            [(at, prompt)] = unfinished.items()
+            guess = _guess(prompt + examples, known[at], len(prompt))
+            is_whole = examples and examples[-1] in guess  # Nothing after the end is needed.
+            guesses[at] = guess[: guess.index(examples[-1])] if is_whole else guess
+        wanted = [(at, end) for at, guess in guesses.items() for end in range(len(guess) + 1)]
+        rows = likeliest([known[at] + guesses[at][:end] for at, end in wanted])
+        for (at, end), row in zip(wanted, rows, strict=True):
+            if end and (at not in unfinished or known[at][-1] != guesses[at][end - 1]):
+                break
             token = max(row, key=row.__getitem__)
             if temperature:
                 weights = [(each / row[token]) ** (1 / temperature) for each in row.values()]
                 [token] = draw.choices(list(row), weights)
-            yield token
-            known += (token,)
-            if token != guessed:
-                break
+            known[at] += (token,)
+            yield at, token
 
 
 def _guess(text: Tokens, known: Tokens, start: int) -> Tokens:

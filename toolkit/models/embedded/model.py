@@ -12,6 +12,7 @@
 import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +20,17 @@ from toolkit.core.messages import AIMessage, AIMessageChunk, Exchange
 from toolkit.core.model import ChatModel, Choice, Request, Want
 from toolkit.models.embedded import choices
 from toolkit.models.embedded.releases import DEFAULT, Release
+from toolkit.models.embedded.runtimes import runtime
 from toolkit.models.embedded.smollm3 import SmolLM3
-from toolkit.models.lookup import Live, Lookup
+from toolkit.models.lookup import Live, Lookup, find_or_ask_each
 from toolkit.models.recordings import Recording
 from toolkit.util.errors import ModelError
 
 if TYPE_CHECKING:
     from toolkit.models.embedded.other_gguf import OtherGguf
+
+# With more replies in a pass, it is no longer the reading of the weights that takes the time.
+_TOGETHER = 8
 
 
 class EmbeddedModel(ChatModel):
@@ -102,11 +107,22 @@ class EmbeddedModel(ChatModel):
             return Live(raw)
 
         recording = yield from lookup.find_or_ask(ask)
-        reply = backend.read(recording.reply, body, request)
-        reply.exchanges = [Exchange(body, recording.reply, recording=recording)]
-        reply.source, reply.model = recording.source, backend.name
-        reply.seconds, reply.created = recording.seconds, recording.created
-        yield reply
+        yield _message(backend, request, lookup, recording)
+
+    def reply_each(self, requests: Sequence[Request]) -> list[AIMessage]:
+        # llama.cpp remembers one sequence, so there the replies would only get in each other's way.
+        if not isinstance(backend := self.backend, SmolLM3) or runtime() != "reader":
+            return super().reply_each(requests)
+        lookups = [self._lookup(backend, request) for request in requests]
+
+        def ask(missing: Iterator[int]) -> dict[int, Any]:
+            raw: dict[int, Any] = {at: {} for at in islice(missing, _TOGETHER)}
+            bodies = [dict(lookups[at].body) for at in raw]
+            list(backend.write_together(bodies, [requests[at] for at in raw], [*raw.values()]))
+            return raw
+
+        answers = zip(requests, lookups, find_or_ask_each(lookups, ask), strict=True)
+        return [_message(backend, *each) for each in answers]
 
     def choose(self, requests: Sequence[Request]) -> Iterator[Choice]:
         if not self.can_choose:
@@ -135,3 +151,13 @@ class EmbeddedModel(ChatModel):
         is_greedy = request.replay == "default" and not self.temperature
         replay = "prefer" if is_greedy else request.replay
         return Lookup(backend.identity, body, request.repeat, replay, is_usable)
+
+
+def _message(
+    backend: "SmolLM3 | OtherGguf", request: Request, lookup: Lookup, recording: Recording
+) -> AIMessage:
+    reply = backend.read(recording.reply, body := dict(lookup.body), request)
+    reply.exchanges = [Exchange(body, recording.reply, recording=recording)]
+    reply.source, reply.model = recording.source, backend.name
+    reply.seconds, reply.created = recording.seconds, recording.created
+    return reply

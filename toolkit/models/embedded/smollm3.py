@@ -47,33 +47,45 @@ class SmolLM3:
 
     def write(self, body: Json, request: Request, reply: Json) -> Iterator[str]:
         """Fill in `reply`, and yield its words as they are written."""
+        return self.write_together([body], [request], [reply])
+
+    def write_together(
+        self, bodies: Sequence[Json], requests: Sequence[Request], replies: Sequence[Json]
+    ) -> Iterator[str]:
+        """As `write`, for several requests with the same settings."""
         from toolkit.models.embedded import generating, process, vocabulary, weights
 
         path = weights.prepare(self.release)
-        words = vocabulary.load_vocabulary(path)
-        start = words.encode(body.get("start", ""))
-        prompt = words.prompt(body["prompt"], len(start) + min(_LEAST_ROOM, body["max_tokens"]))
-        most = min(body["max_tokens"], CONTEXT - len(prompt) - len(start) - 1)
-        examples = words.encode(_examples(request.tools)) if runtime() == "reader" else None
+        words, settings = vocabulary.load_vocabulary(path), bodies[0]
+        starts = [words.encode(body.get("start", "")) for body in bodies]
+        prompts = [
+            words.prompt(body["prompt"], len(start) + min(_LEAST_ROOM, body["max_tokens"]))
+            for body, start in zip(bodies, starts, strict=True)
+        ]
+        tools = [tool for request in requests for tool in request.tools]
+        examples = words.encode(_examples(tools)) if runtime() == "reader" else None
 
         def job(child: "Child") -> Iterator[str]:
-            written, shown = list(start), ""
-            tokens = generating.generate(
-                child.likeliest, prompt + start, body["temperature"], examples
-            )
-            for count, token in enumerate(tokens, 1):
-                written += [token] * (token != words.end)
-                reply.update(text=(text := words.decode(written)), tokens=[len(prompt), count])
-                if new := call_text.words_so_far(text)[len(shown) :]:
-                    shown += new
+            written, shown = list(map(list, starts)), [""] * len(bodies)
+            unfinished = {at: prompts[at] + start for at, start in enumerate(starts)}
+            for at, token in generating.generate(
+                child.likeliest, unfinished, settings["temperature"], examples
+            ):
+                count = len(written[at]) - len(starts[at]) + 1
+                written[at] += [token] * (token != words.end)
+                text = words.decode(written[at])
+                replies[at].update(text=text, tokens=[len(prompts[at]), count])
+                if new := call_text.words_so_far(text)[len(shown[at]) :]:
+                    shown[at] += new
                     yield new
-                if token == words.end or _ended_before_call(text, request):
-                    return
-                if body.get("parallel_tool_calls") is False and call_text.has_whole_call(text):
-                    return
-                if count >= most:
-                    reply["cut"] = True
-                    return
+                one_call = bodies[at].get("parallel_tool_calls") is False
+                is_over = token == words.end or _ended_before_call(text, requests[at])
+                room = CONTEXT - len(prompts[at]) - len(starts[at]) - 1
+                if is_over or (one_call and call_text.has_whole_call(text)):
+                    del unfinished[at]
+                elif count >= min(settings["max_tokens"], room):
+                    replies[at]["cut"] = True
+                    del unfinished[at]
 
         return process.host().run(runtime(), path, job)
 

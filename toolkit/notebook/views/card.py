@@ -9,6 +9,7 @@ from toolkit.notebook.views.markup import (
     block,
     chip,
     code,
+    difference,
     div,
     fold,
     frame,
@@ -18,7 +19,7 @@ from toolkit.notebook.views.markup import (
     table,
     text,
 )
-from toolkit.util.text import as_json, one_line, plural, rough_tokens, word_changes
+from toolkit.util.text import as_json, one_line, plural, rough_tokens
 
 MOST_ROWS = 50
 _NO_TOOLS = "No tools are registered. Define one in a %%tool cell, or use %tools --add NAME."
@@ -165,7 +166,7 @@ def _left_out(tools: Sequence[BaseTool]) -> str:
 def _changes(earlier: BaseTool, tool: BaseTool) -> str:
     before, after = _facts(earlier), _facts(tool)
     changed = [
-        div(f"{small(text(name) + ':')} {_difference(before.get(name, ''), after.get(name, ''))}")
+        div(f"{small(text(name) + ':')} {difference(before.get(name, ''), after.get(name, ''))}")
         for name in list(after | before)[:MOST_ROWS]
         if before.get(name) != after.get(name)
     ]
@@ -180,10 +181,3 @@ def _facts(tool: BaseTool) -> dict[str, str]:
         + str(schema.get("description", ""))
         for name, schema in properties(tool)
     }
-
-
-def _difference(before: str, after: str) -> str:
-    return "".join(
-        text(piece, 2001) if kind == "same" else f"<{kind}>{text(piece, 2001)}</{kind}>"
-        for kind, piece in word_changes(one_line(before, 2000), one_line(after, 2000))
-    )

@@ -8,10 +8,17 @@ import html
 from collections.abc import Iterable
 
 from toolkit.notebook.views.style import BOX, COLOURS, FRAME, HEADING, RULE, SECTION, sheet_for
-from toolkit.util.text import plural, printable
+from toolkit.util.language import counted, tr, translatable
+from toolkit.util.text import one_line, printable, shared_length, word_changes
 
 SHOWN = 400
 MOST_KEPT = 4000
+_SOURCES = {
+    "live": (translatable("● live"), "good"),
+    "replayed": (translatable("↻ replayed"), "info"),
+    "scripted": (translatable("✎ scripted"), "warn"),
+    "given": (translatable("given"), ""),
+}
 
 
 def frame(*sections: str, head: str = "", is_boxed: bool = True) -> str:
@@ -33,7 +40,10 @@ def code(value: object, limit: int = SHOWN) -> str:
 
 
 def block(value: str, limit: int = MOST_KEPT) -> str:
-    cut = small(f"The first {limit:,} of {len(value):,} characters.") if len(value) > limit else ""
+    cut = ""
+    if len(value) > limit:
+        whole = counted(len(value), "character")
+        cut = small(tr("The first {number} of {whole}.", number=f"{limit:,}", whole=whole))
     return f"<pre>{html.escape(printable(value, limit), quote=False)}</pre>{cut}"
 
 
@@ -42,8 +52,22 @@ def long_text(value: str, shown: int = SHOWN, kept: int = MOST_KEPT) -> str:
     start = "\n".join(value[: min(shown, kept)].split("\n")[: shown // 50])
     if len(start) == len(value):
         return text(value, shown)
-    more = fold(small(plural(len(value), "character")), block(value, kept))
+    more = fold(small(counted(len(value), "character")), block(value, kept))
     return text(value, len(start)) + more
+
+
+def difference(before: str, after: str) -> str:
+    return "".join(
+        text(piece, 2001) if kind == "same" else f"<{kind}>{text(piece, 2001)}</{kind}>"
+        for kind, piece in word_changes(*_around_change(before, after))
+    )
+
+
+def _around_change(before: str, after: str) -> tuple[str, str]:
+    """Of a long text, leave out the start that both have, or an addition at its end is not seen."""
+    start = max(0, shared_length(before, after) - 200) * (max(len(before), len(after)) > 2000)
+    old, new = ("…" * bool(start) + one_line(side[start:], 2000) for side in (before, after))
+    return old, new
 
 
 def div(content: str, style: str = "", kind: str = "") -> str:
@@ -80,9 +104,8 @@ def chip(content: str, tone: str = "") -> str:
 
 def source_chip(source: str) -> str:
     """Say who answered: a live model, a recording or a script."""
-    marks = {"live": ("● ", "good"), "replayed": ("↻ ", "info"), "scripted": ("✎ ", "warn")}
-    mark, tone = marks.get(source, ("", ""))
-    return chip(mark + text(source), tone)
+    words, tone = _SOURCES.get(source, (source, ""))
+    return chip(text(tr(words)), tone)
 
 
 def fold(summary: str, content: str, *, is_open: bool = False) -> str:

@@ -8,9 +8,9 @@ from toolkit.core.agent import Run
 from toolkit.core.tools import BaseTool
 from toolkit.notebook.registry import ToolList
 from toolkit.notebook.widgets.form import Form, ToolBrowser
-from toolkit.notebook.widgets.lab import Lab
 from toolkit.notebook.widgets.parts import Panel, behind_button
 from toolkit.notebook.widgets.stepper import Stepper, steps_of
+from toolkit.util.language import tr
 
 
 def controls(subject: Any, *, is_open: bool) -> Panel | None:
@@ -19,11 +19,11 @@ def controls(subject: Any, *, is_open: bool) -> Panel | None:
     if isinstance(subject, BaseTool):
         return Panel(Form(subject).box) if subject.func else None
     if isinstance(subject, ToolList):
-        title, build, is_useful = "Inspect a tool", ToolBrowser, bool(subject)
+        title, build, is_useful = tr("Inspect a tool"), ToolBrowser, bool(subject)
     elif isinstance(subject, Run):
-        title, build, is_useful = "Step through the run", Stepper, bool(steps_of(subject))
+        title, build, is_useful = tr("Step through the run"), Stepper, bool(steps_of(subject))
     else:
-        title, build, is_useful = "Open the description lab", Lab, True
+        title, build, is_useful = tr("Open the description lab"), _lab, True
     if not is_useful:
         return None
     return Panel(
@@ -33,5 +33,11 @@ def controls(subject: Any, *, is_open: bool) -> Panel | None:
 
 def whole(subject: Any, html: str) -> Panel:
     if not isinstance(subject, BaseTool | ToolList | Run):
-        return Panel(Lab(subject, first_scores=html).box)
+        return Panel(_lab(subject, html).box)
     return Panel(widgets.HTML(html), *filter(None, [controls(subject, is_open=True)]))
+
+
+def _lab(result: Any, first_scores: str = "") -> Any:
+    from toolkit.notebook.widgets.lab import Lab  # It loads pandas.
+
+    return Lab(result, first_scores)

@@ -1,203 +1,179 @@
-"""The description lab: edit, run, and see what changed. Every attempt is kept as a variant."""
+"""The description lab: edit, run, and see what changed. It is a view of a `Workbench`."""
 
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
-from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ipywidgets as widgets
 
-from toolkit.core.tools import BaseTool
-from toolkit.experiments.errors import Stopped
-from toolkit.experiments.variants import Changes
-from toolkit.notebook.views.markup import code, small, text
-from toolkit.notebook.views.scores import scores_html, variant_html
-from toolkit.notebook.widgets.parts import (
-    Dropdown,
-    button,
-    failure,
-    label,
-    row,
-    set_visible,
-    text_box,
-)
+from toolkit.experiments.comparison import Comparison
+from toolkit.experiments.lab_file import Words
+from toolkit.experiments.workbench import Workbench
+from toolkit.notebook.registry import use_variant
+from toolkit.notebook.views.attempt import attempt_html, docstrings_html
+from toolkit.notebook.views.markup import small
+from toolkit.notebook.views.scores import scores_html
+from toolkit.notebook.widgets.editor import Editor
+from toolkit.notebook.widgets.parts import Dropdown, button, failure, label, row, set_visible
 from toolkit.notebook.widgets.why import Why
-from toolkit.util import threads
+from toolkit.notebook.widgets.work import Work
 from toolkit.util.errors import ToolkitError
+from toolkit.util.language import counted, sentences_joined, tr, translatable
 from toolkit.util.text import one_line
 
-if TYPE_CHECKING:
-    from toolkit.experiments.comparison import Comparison
-
-TOOLS_A_PAGE = 8
-
-_PLOTS = [
-    ("Confusion matrices", "confusion"),
-    ("Accuracy", "accuracy"),
-    ("Difference from the baseline", "differences"),
-    ("Change for each tool", "tools"),
-    ("Outcomes", "outcomes"),
-]
-
-
-class Editor:
-    """A text box for each tool's description. Drafts last while another page is shown."""
-
-    def __init__(self, names: list[str]) -> None:
-        self.drafts: dict[str, str] = {}
-        pages = [
-            names[start : start + TOOLS_A_PAGE] for start in range(0, len(names), TOOLS_A_PAGE)
-        ]
-        options = [(one_line(f"{page[0]} … {page[-1]}"), tuple(page)) for page in pages]
-        self.page = Dropdown(options or [("", ())], self._show)
-        set_visible(self.page, len(pages) > 1)
-        self.rows = widgets.VBox()
-        self.inputs: dict[str, Any] = {}
-
-    def load(self, descriptions: dict[str, str]) -> None:
-        self.drafts = dict(descriptions)
-        self._show()
-
-    def _show(self) -> None:
-        self.inputs = {name: self._input(name) for name in self.page.value if name in self.drafts}
-        self.rows.children = [
-            row(label(code(name), "0 0 130px"), box) for name, box in self.inputs.items()
-        ]
-
-    def _input(self, name: str) -> Any:
-        draft = self.drafts[name]
-        lines = min(6, 1 + len(draft) // 90 + draft.count("\n"))
-        box = text_box(draft, rows=lines)
-        box.observe(lambda change: self.drafts.update({name: change["new"]}), "value")
-        return box
+_PLOTS = {
+    "confusion": translatable("Confusion matrices"),
+    "accuracy": translatable("Accuracy"),
+    "differences": translatable("Difference from the baseline"),
+    "tools": translatable("Change for each tool"),
+    "outcomes": translatable("Outcomes"),
+}
 
 
 class Lab:
-    def __init__(self, result: "Comparison", first_scores: str = "") -> None:
-        self.original = result
-        self.result = result = result.attempts or result
-        self.stop = threading.Event()
+    def __init__(self, result: Comparison, first_scores: str = "") -> None:
+        self.result, earlier = result, result.trials
+        if (bench := result.workbench) is None:
+            (bench := Workbench(result)).restore()
+        self.bench, self.work, self._used = bench, Work(self._set_busy), dict[str, str]()
         names = (name for variant in result.variants for name in result.named_tools(variant))
-        self.editor = Editor(list(dict.fromkeys(names)))
-        self.variant = Dropdown([], self._choose_variant)
-        self.run_button = button("Run", self.run, is_main=True)
-        self.stop_button = button("Stop", self._stop)
-        self.bar = widgets.FloatProgress(max=1, layout={"width": "120px"})
-        self.status = label("", "1 1 200px")
-        self.scores = widgets.HTML(scores_html(result) if self.original.attempts else first_scores)
-        self.plot_kind = Dropdown(_PLOTS, self._draw_plot)
+        self.editor = Editor(list(dict.fromkeys(names)), self._save_draft)
+        self.variant = Dropdown([], self._load_variant)
+        self.run_button = button(tr("Run"), self.run, is_main=True)
+        self.suggest_button = button(tr("Suggest"), partial(self.work.start, self._suggest))
+        self.use_button = button(tr("Use these"), self.use)
+        self.check_button = button(
+            tr("Check on held-out cases"), partial(self.work.start, self._check)
+        )
+        self.remove_button = button(tr("Remove"), partial(self.work.start, self._remove))
+        self.scores = widgets.HTML(
+            first_scores if result.trials is earlier else scores_html(result)
+        )
+        self.attempt, self.outcome = widgets.HTML(), widgets.HTML()
+        self.plot_kind = Dropdown([(tr(title), x) for x, title in _PLOTS.items()], self._draw_plot)
         self.plot, self.plot_problem = widgets.Image().add_class("tk-plot"), widgets.HTML()
-        self.why = Why(self._in_background)
-        self.code = widgets.HTML()
-        editing = [
-            row(label("<b>Start from</b>", "0 0 130px"), self.variant, self.editor.page),
-            self.editor.rows,
-            row(self.run_button, self.stop_button, self.bar, self.status),
-        ]
-        parts = [
-            widgets.VBox(editing).add_class("tk-editor"),
-            self.scores,
-            self.why.box,
-            row(label("<b>Plot</b>", "0 0 140px"), self.plot_kind),
-            self.plot,
-            self.plot_problem,
-            self.code,
-        ]
-        self.box = widgets.VBox(parts).add_class("tk-lab")
-        # A sweep varies something other than words, and some cases bring tools of their own.
-        for part in (self.editor.rows, self.run_button, self.code):
-            set_visible(part, bool(result.tools) and not result.sweep)
+        self.why = Why(result, self.work.start, self._mend)
+        self.box = self._lay_out()
         kept = [name for name, each in result.evidence.decisions.items() if each != "worse"]
         self._show(kept[-1] if result.best == result.baseline else result.best)
-        self._load_editor()
         self._set_busy(False)
-        if result.model is None:
-            self.status.value = small(
-                "This result was loaded from a file, so it has no model to ask."
-            )
+        self.work.say(bench.why_not_editable or self._remarks())
+        if result.held_out:
+            self.outcome.value = scores_html(result.held_out, title=tr("Held-out cases"))
+
+    def _lay_out(self) -> Any:
+        start = label(f"<b>{tr('Start from')}</b>", "0 0 170px")
+        editing = [self.editor.rows, self.run_button, self.suggest_button, self.editor.page]
+        if (held_out := self.bench.held_out) is None:
+            hint = tr("No cases were set aside with --held-out, so a check drafts new ones.")
+        else:
+            hint = tr("Set aside for the check: {cases}.", cases=counted(len(held_out), "case"))
+        actions = [self.use_button, self.check_button, self.remove_button, label(small(hint))]
+        for part in (
+            [*editing, *actions[1:], self.why.mending] if self.bench.why_not_editable else ()
+        ):
+            set_visible(part, False)
+        set_visible(self.use_button, not self.bench.why_not_editable)
+        top = [
+            row(start, self.variant, self.editor.page),
+            self.editor.rows,
+            row(self.run_button, self.suggest_button, *self.work.parts),
+        ]
+        parts = [
+            widgets.VBox(top).add_class("tk-editor"),
+            self.scores,
+            self.why.box,
+            widgets.VBox([self.attempt, row(*actions), self.outcome]).add_class("tk-attempt"),
+            row(label(f"<b>{tr('Plot')}</b>", "0 0 60px"), self.plot_kind),
+            self.plot,
+            self.plot_problem,
+        ]
+        return widgets.VBox(parts).add_class("tk-lab")
 
     def run(self) -> None:
-        drafts, tools = self.editor.drafts, self.result.named_tools(self.variant.value)
-        changed = {
-            name: tool.replace(description=drafts[name])
-            for name, tool in tools.items()
-            if tool.description != drafts[name]
-        }
-        name = self._name_for(tools | changed)
-        if name in self.result.variants and not self.result.summary["errors"].any():
-            self.status.value = small(f"That is the same as {text(name)}. Edit a description.")
-            return
-        start = self.result.variants[self.variant.value]
-        attempt = Changes(start | changed, start.system_prompt)
-        self._in_background(partial(self._rerun, name, attempt))
+        self.work.start(partial(self._run, self.variant.value, dict(self.editor.edits)))
 
-    def _name_for(self, tools: dict[str, BaseTool]) -> str:
-        """Give the label of the variant that has just these tools, or else a new label."""
-        schemas = [tool.schema for tool in tools.values()]
-        prompts = self.result.system_prompt_of
-        for earlier in self.result.variants:
-            same_prompt = prompts(earlier) == prompts(self.variant.value)
-            if same_prompt and schemas == [tool.schema for tool in self.result.tools_of(earlier)]:
-                return earlier
-        return next(name for n in count(1) if (name := f"try {n}") not in self.result.variants)
+    def _run(self, start: str, edits: Words, **control: Any) -> str:
+        same = self.bench.same_as(start, edits)
+        if same and not (self.bench.unscored or self.result.summary["errors"].any()):
+            return tr("That is the same as {variant}. Edit a description.", variant=same)
+        name = self.bench.run(start, edits, **control)
+        with self.bench.file.changing() as saved:
+            # What was typed during the run goes on from the new attempt.
+            typed = saved.drafts.pop(start, {})
+            saved.drafts |= {name: typed} if typed != edits else {}
+        return self._changed(name)
 
-    def _rerun(self, name: str, attempt: dict[str, Any], **control: Any) -> None:
-        variants = {**self.result.variants, name: attempt}
-        self.result = self.original.attempts = self.result.rerun(variants, **control)
-        self.scores.value = scores_html(self.result, unfolded=name)
-        self._show(name)
+    def _suggest(self, **control: Any) -> str:
+        edits = self.bench.suggest(
+            self.variant.value, self.why.cell.value or None, self.editor.edits, **control
+        )
+        [(name, edit)] = edits.items()
+        self.editor.fill(name, edit["description"])
+        return tr("A sentence was added to {tool}. Read it, and press Run.", tool=name)
 
-    def _in_background(self, work: Callable[..., None]) -> None:
-        """Ask the model from another thread, so that the kernel is free to hear Stop."""
+    def _check(self, **control: Any) -> str:
+        found = self.bench.check(self.variant.value, **control)
+        self.outcome.value = scores_html(found, title=tr("Held-out cases"))
+        return self._remarks()
 
-        def end(future: Future[None]) -> None:
-            error = future.exception()
-            self.status.value = failure(error) if error else ""
-            if isinstance(error, Stopped):
-                self.status.value = small("Stopped. The answers so far are kept for the next run.")
-            self._set_busy(False)
+    def _remove(self, **control: Any) -> str:
+        self.bench.remove(self.variant.value, **control)
+        return self._changed(next(reversed(self.result.variants)))
 
-        self.stop = threading.Event()
-        self._set_busy(True)
-        self.status.value = small("Asking the model…")
-        threads.start(partial(work, progress=self._progress, stop=self.stop)).add_done_callback(end)
+    def _mend(self, case: int, expected: str | None, **control: Any) -> str:
+        self.bench.mend(case, expected, **control)
+        return self._changed(self.variant.value)
 
-    def _progress(self, progress: Any) -> None:
-        self.bar.value = progress.done / max(1, progress.total)
-        if not self.stop.is_set():
-            lines = filter(None, [progress.text, progress.estimate, progress.score_text])
-            self.status.value = small(text("\n".join(lines), 1000))
+    def use(self) -> None:
+        """Make the chosen variant the registered tools."""
+        try:
+            said = use_variant(self.result, self.variant.value, self._used)
+            self.outcome.value = docstrings_html(self.result, self.variant.value, said)
+        except (ToolkitError, ValueError) as error:
+            self.outcome.value = failure(error)
 
-    def _stop(self) -> None:
-        self.stop.set()
-        self.status.value = small("Stopping…")
+    def _changed(self, variant: str) -> str:
+        self.scores.value = scores_html(self.result, unfolded=variant)
+        self.outcome.value = ""
+        self._show(variant)
+        return self._remarks()
+
+    def _remarks(self) -> str:
+        waiting = tr(
+            "Saved, but not yet scored on these tools and cases: {attempts}. Run scores them.",
+            attempts=", ".join(self.bench.unscored),
+        )
+        unsaved = tr(
+            "Your work will not survive a restart, as it cannot be written to {file}.",
+            file=self.bench.file.problem,
+        )
+        return sentences_joined(
+            [waiting * bool(self.bench.unscored), unsaved * bool(self.bench.file.problem)]
+        )
 
     def _set_busy(self, is_busy: bool) -> None:
-        self.bar.value = 0
-        set_visible(self.stop_button, is_busy)
-        set_visible(self.bar, is_busy)
-        self.variant.disabled = is_busy
-        cannot_ask = is_busy or self.result.model is None
-        self.why.cell.disabled = self.why.case.disabled = self.run_button.disabled = cannot_ask
+        self.variant.disabled = self.use_button.disabled = is_busy
+        self.remove_button.disabled = is_busy or self.variant.value in self.bench.given
+        self.check_button.disabled = is_busy or self.variant.value == self.result.baseline
+        for part in (*self.why.controls, self.suggest_button, self.run_button):
+            part.disabled = is_busy or self.result.model is None
 
     def _show(self, variant: str) -> None:
         self.variant.offer([(one_line(name), name) for name in self.result.variants], variant)
-        self._explain_variant()
+        self._load_variant()
         self._draw_plot()
 
-    def _choose_variant(self) -> None:
-        self._load_editor()
-        self._explain_variant()
+    def _load_variant(self) -> None:
+        variant = self.variant.value
+        drafts = self.bench.file.read().drafts.get(variant, {})
+        self.editor.load(self.result.named_tools(variant), drafts)
+        self.why.load(variant)
+        self.attempt.value = attempt_html(self.result, variant)
+        self._set_busy(self.variant.disabled)
 
-    def _explain_variant(self) -> None:
-        self.why.load(self.result, self.variant.value)
-        self.code.value = variant_html(self.result, self.variant.value)
-
-    def _load_editor(self) -> None:
-        tools = self.result.named_tools(self.variant.value)
-        self.editor.load({name: tool.description for name, tool in tools.items()})
+    def _save_draft(self) -> None:
+        with self.bench.file.changing() as saved:
+            saved.drafts[self.variant.value] = self.editor.edits
 
     def _draw_plot(self) -> None:
         try:

@@ -11,6 +11,7 @@ import ipywidgets as widgets
 
 from toolkit.notebook.views.markup import chip, frame, text
 from toolkit.util.errors import ToolkitError
+from toolkit.util.language import tr
 from toolkit.util.secrets import redact
 
 _STYLE = """<style>
@@ -18,7 +19,8 @@ _STYLE = """<style>
 .tk-panel .widget-html-content {line-height: 1.5; min-width: 0}
 .tk-panel .jupyter-button {border: 1px solid #8884; border-radius: 6px}
 .tk-panel textarea {font: inherit; resize: vertical; border-radius: 6px}
-.tk-panel select {border-radius: 6px}
+.tk-editor input[type=text] {font: 12px var(--jp-code-font-family, monospace)}
+.tk-panel input, .tk-panel select {border-radius: 6px}
 .tk-panel .widget-dropdown > select {appearance: auto; background-image: none; padding: 0 4px}
 .tk-panel .widget-slider {margin: 0 10px}
 .tk-panel .tk-label {padding: 4px 6px 2px 2px; overflow-wrap: anywhere}
@@ -99,7 +101,7 @@ def set_visible(widget: Any, is_visible: bool) -> None:
 def failure(error: BaseException) -> str:
     """Draw an error in place. One raised in a callback would go to a log that nobody reads."""
     name = "" if isinstance(error, ToolkitError) else f"{type(error).__name__}: "
-    return frame(f"{chip('✗ error', 'bad')} {text(redact(f'{name}{error}'), 2000)}")
+    return frame(f"{chip(tr('✗ error'), 'bad')} {text(redact(f'{name}{error}'), 2000)}")
 
 
 def behind_button(title: str, build: Callable[[], Any]) -> Any:
@@ -111,7 +113,10 @@ def behind_button(title: str, build: Callable[[], Any]) -> Any:
         opener.description = f"{'▾' if is_opening else '▸'} {title}"
         set_visible(box, is_opening)
         if not box.children:
-            box.children = [build()]
+            try:
+                box.children = [build()]
+            except ToolkitError as error:
+                box.children = [widgets.HTML(failure(error))]
 
     opener = button(f"▸ {title}", toggle)
     return widgets.VBox([row(opener), box])

@@ -1,6 +1,7 @@
 """In the lab: choose a confusion cell or a case, and see each tool's probability for it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
@@ -9,7 +10,9 @@ from toolkit.experiments.cases import NO_TOOL, OTHER_CHOICE
 from toolkit.experiments.judging import FAILED, RIGHT, names_in
 from toolkit.experiments.rounding import percent
 from toolkit.notebook.views.markup import bar, chip, code, div, frame, heading, small, table, text
-from toolkit.notebook.widgets.parts import Dropdown, label, row
+from toolkit.notebook.widgets.parts import Dropdown, button, label, row, set_visible
+from toolkit.notebook.widgets.work import Job
+from toolkit.util.language import tr, translatable
 from toolkit.util.text import one_line
 
 if TYPE_CHECKING:
@@ -20,54 +23,73 @@ MOST_SHARES = 10
 
 
 class Why:
-    result: "Comparison"
-    variant: str
+    """`mend` is a job that gets a case and its new label."""
 
-    def __init__(self, in_background: Callable[[Callable[..., None]], None]) -> None:
-        self.in_background = in_background
+    def __init__(self, result: "Comparison", start: Callable[[Job], None], mend: Job) -> None:
+        self.result, self.start = result, start
+        self.variant = Dropdown([], self._choose_variant)
         self.cell = Dropdown([], self._choose_cell)
         self.case = Dropdown([], self._choose_case)
-        self.view = widgets.HTML()
-        self.box = widgets.VBox(
-            [row(label("<b>Why</b>", "0 0 140px"), self.cell, self.case), self.view]
+        self.expected = Dropdown([])
+        self.mend_button = button(
+            tr("Mend the label"),
+            lambda: start(partial(mend, self.case.value, self.expected.value or None)),
         )
-        self.box.add_class("tk-why")
+        self.controls = self.variant, self.cell, self.case, self.expected, self.mend_button
+        self.variant.layout.flex, self.expected.layout.flex = "0 1 110px", "0 1 240px"
+        self.view = widgets.HTML()
+        wrong = label(small(tr("Is the label wrong? It should be")))
+        self._mend_row = row(wrong, self.expected, self.mend_button)
+        self.mending = widgets.VBox([self._mend_row])
+        choices = row(label(f"<b>{tr('Why')}</b>", "0 0 60px"), *self.controls[:3])
+        self.box = widgets.VBox([choices, self.view, self.mending]).add_class("tk-why")
 
-    def load(self, result: "Comparison", variant: str) -> None:
-        self.result, self.variant = result, variant
-        counts: Any = result.confusion(variant).stack()
+    def load(self, variant: str) -> None:
+        self.variant.offer([(one_line(name), name) for name in self.result.variants], variant)
+        self._choose_variant()
+
+    def _choose_variant(self) -> None:
+        counts: Any = self.result.confusion(self.variant.value).stack()
         cells = sorted(
             counts[counts > 0].items(), key=lambda cell: (cell[0][0] == cell[0][1], -cell[1])
         )
+        title = partial(tr, translatable("expected {expected}, chose {chosen} ({count})"))
         options = [
-            (one_line(f"expected {expected}, chose {chosen} ({count})", 200), (expected, chosen))
+            (
+                one_line(title(expected=expected, chosen=chosen, count=count), 200),
+                (expected, chosen),
+            )
             for (expected, chosen), count in cells[:MOST_OPTIONS]
         ]
-        self.cell.offer([("Any confusion cell", ()), *options], ())
+        self.cell.offer([(tr("Any confusion cell"), ()), *options], ())
         self._choose_cell()
 
     def _choose_cell(self) -> None:
-        trials = self.result.trials
+        trials, variant = self.result.trials, self.variant.value
         if self.cell.value:
             expected, chosen = self.cell.value
-            trials = self.result.cell(expected, chosen, self.variant)
-        own = trials[trials["variant"] == self.variant].drop_duplicates("case")
+            trials = self.result.cell(expected, chosen, variant)
+        own = trials[trials["variant"] == variant].drop_duplicates("case")
         options: list[tuple[str, Any]] = [
             (f"{'✓' if trial.outcome == 'right' else '✗'} {one_line(trial.query)}", trial.case)
             for trial in own.sort_values("correct", kind="stable").head(MOST_OPTIONS).itertuples()
         ]
         # Nothing is asked of the model, which may cost money, until the user chooses.
         first = options[0][1] if self.cell.value else ""
-        self.case.offer([("Choose a case to see its probabilities", ""), *options], first)
+        self.case.offer([(tr("Choose a case to see its probabilities"), ""), *options], first)
         self._choose_case()
 
     def _choose_case(self) -> None:
         self.view.value = ""
+        set_visible(self._mend_row, self.case.value != "")
         if self.case.value != "":
-            self.in_background(self._explain)
+            now = self.result.cases["expected"][self.case.value] or ""
+            names = dict.fromkeys([now, *(tool.name for tool in self.result.tools), ""])
+            self.expected.offer([(one_line(name or NO_TOOL), name) for name in names], now)
+            self.start(self._explain)
 
     def _explain(self, **control: Any) -> None:
-        self.view.value = shares_html(self.result, self.case.value, self.variant, **control)
+        self.view.value = shares_html(self.result, self.case.value, self.variant.value, **control)
 
 
 def shares_html(result: "Comparison", case: Any, variant: str, **control: Any) -> str:
@@ -86,17 +108,17 @@ def shares_html(result: "Comparison", case: Any, variant: str, **control: Any) -
     kept = {*names[:MOST_SHARES], *wanted, *chosen.values()}
     rows = [
         [
-            code(name) + f" {chip('✓ expected', 'good')}" * (name in wanted),
+            code(name) + f" {chip(tr('✓ expected'), 'good')}" * (name in wanted),
             *(_share(shares[label].get(name), chosen[label] == name) for label in labels),
         ]
         for name in names
         if name in kept
     ]
-    scored = [chip(each, "good" if each == RIGHT else "bad") for each in firsts["outcome"]]
+    scored = [chip(tr(each), "good" if each == RIGHT else "bad") for each in firsts["outcome"]]
     return frame(
         table(
-            ["Probability of each choice", *(text(label, 80) for label in labels)],
-            [*rows, ["Scored as", *scored]],
+            [tr("Probability of each choice"), *(text(label, 80) for label in labels)],
+            [*rows, [tr("Scored as"), *scored]],
         ),
         text(found[variant].verdict, 1000) + div(small(text(found[variant].method, 1000))),
         head=heading(text(trials["query"].iloc[0])),
@@ -118,7 +140,9 @@ def _chosen(trial: Any) -> str | None:
 
 def _share(share: float | None, is_chosen: bool) -> str:
     if share is None:
-        return small("not offered")
+        return small(tr("not offered"))
     number = div(percent(share), "min-width:3em")
-    mark = div(chip("chosen", "info") if is_chosen else "&nbsp;", "min-width:5em;margin-left:6px")
+    mark = div(
+        chip(tr("chosen"), "info") if is_chosen else "&nbsp;", "min-width:5em;margin-left:6px"
+    )
     return div(number + div(bar(0, share), "flex:1") + mark, "display:flex;align-items:center")

@@ -1,0 +1,286 @@
+"""`draft_cases` has a model write cases for tools that have none.
+
+A draft is dropped only for its words. No tested model sees it first: keeping what that model gets
+right would flatter it, and keeping what it gets wrong would keep the wrong labels.
+"""
+
+import math
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from threading import Event
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from toolkit.builtin.lexical import split_name
+from toolkit.core.messages import AIMessage
+from toolkit.core.model import ChatModel
+from toolkit.core.tools import BaseTool
+from toolkit.experiments.cases import DRAFTED
+from toolkit.experiments.design import read_suite
+from toolkit.experiments.errors import ExperimentError
+from toolkit.experiments.files.exporting import is_formula
+from toolkit.experiments.options import require_count
+from toolkit.experiments.progress import Progress, reporter
+from toolkit.experiments.quoting import likeness, repeats, words_of
+from toolkit.experiments.variants import read_tools
+from toolkit.experiments.writer import Writer, language_of, listed_in, unquoted
+from toolkit.util.language import tr
+from toolkit.util.text import is_chinese, one_line
+
+MAX_PER_TOOL, MAX_DRAFTS = 100, 20_000
+PLAIN, NEAR_MISS, NO_TOOL_KIND = "plain", "near miss", "no tool"
+
+# A longer list runs past a small model's reply, and repeats itself.
+_A_REQUEST = 10
+_TRIES = 3
+_MOST_EXAMPLES = 5
+_LONGEST_QUERY = 400
+# Two queries that share this much of their words are one case.
+_NEAR_DUPLICATE = 0.6
+_LANGUAGES = {"en": "English", "zh": "Chinese", "中文": "Chinese", "zh-cn": "Chinese"}
+# A small model takes its style from a sample. Left alone, it writes long questions on how to do it.
+_SAMPLES = {
+    "English": [
+        *("Put on some jazz.", "What song is this?", "too loud, turn it down"),
+        *("I can't sleep, play rain sounds for an hour.", "Skip this one please"),
+        *("Got anything by Bach?", "We need party music for tonight."),
+    ],
+    "Chinese": [
+        *("放点爵士乐。", "这是什么歌？", "太吵了，小点声", "睡不着，放一小时雨声吧。"),
+        *("这首跳过", "有巴赫的曲子吗？", "今晚聚会要用点热闹的音乐。"),
+    ],
+}
+
+
+class _Wanted(NamedTuple):
+    """So many queries of one kind. For a near miss, `other` is the tool that it must not need."""
+
+    kind: str
+    size: int
+    tool: BaseTool | None = None
+    other: BaseTool | None = None
+
+    @property
+    def expected(self) -> str | None:
+        return self.tool.name if self.tool else None
+
+
+def draft_cases(
+    tools: Any,
+    per_tool: int = 10,
+    *,
+    model: ChatModel | str | None = None,
+    examples: Any = None,
+    language: str | None = None,
+    seed: int = 0,
+    progress: bool | Callable[[Progress], object] = True,
+    stop: Event | None = None,
+) -> pd.DataFrame:
+    """Give cases for each tool, near misses between tools that are alike, and some that need none.
+
+    Read them before you trust them: a model's label can be wrong. Replies are recorded, so running
+    again gives the same cases, and goes on after an interrupt.
+
+    Args:
+        per_tool: How many cases to aim for. A tool gets fewer if the model only repeats itself.
+        model: The model that writes them. None is the default model.
+        examples: Real cases, or a list of real queries, for the drafts to resemble.
+        language: Such as "zh" or "French". None is that of the examples, or else of the tools.
+        seed: Another seed asks in another way, and gives other cases.
+    """
+    given = read_tools(tools)
+    _check(given, per_tool, seed, language)
+    shown = _examples(given, examples)
+    own = [query for queries in shown.values() for query in queries]
+    spoken = language and _LANGUAGES.get(language.strip().lower(), language.strip())
+    spoken = spoken or language_of(own or [tool.description or tool.name for tool in given])
+    plan, chance = list(_plan(given, per_tool)), random.Random(seed)
+    kept: dict[_Wanted, list[tuple[str, str]]] = {wanted: [] for wanted in plan}
+    seen = defaultdict(list, {name: [_bag(each) for each in shown[name]] for name in shown})
+    with reporter(progress) as report:
+        writer = Writer(model, seed, report, stop)
+        for attempt in range(_TRIES):
+            asked = [
+                (wanted, count)
+                for wanted in plan
+                for count in _requests(wanted.size - len(kept[wanted]))
+            ]
+            prompts = [
+                _prompt(wanted, count, given, shown, spoken, kept[wanted], chance)
+                for wanted, count in asked
+            ]
+            stage = tr("Drafting more") if attempt else tr("Drafting cases")
+            for (wanted, _), reply in zip(asked, writer.write(prompts, stage), strict=True):
+                for query in map(_without_translation, listed_in(reply)):
+                    bag, earlier = _bag(query), seen[wanted.expected]
+                    is_new = all(likeness(bag, each) < _NEAR_DUPLICATE for each in earlier)
+                    has_room = len(kept[wanted]) < wanted.size
+                    if is_new and has_room and _is_fair(query, wanted, given, spoken):
+                        earlier.append(bag)
+                        kept[wanted].append((query, _source(writer.model, reply)))
+    return _frame(kept, writer.model)
+
+
+def _check(tools: list[BaseTool], per_tool: int, seed: int, language: object) -> None:
+    require_count("per_tool", per_tool)
+    require_count("seed", seed, least=0)
+    if not tools:
+        raise ExperimentError("There are no tools to draft cases for. Give at least one.")
+    if per_tool > MAX_PER_TOOL or per_tool * len(tools) > MAX_DRAFTS:
+        raise ExperimentError(
+            f"That is {per_tool:,} cases a tool and {per_tool * len(tools):,} in all, and the "
+            f"limits are {MAX_PER_TOOL} and {MAX_DRAFTS:,}. Give a lower per_tool."
+        )
+    if not isinstance(language, str | None):
+        raise ExperimentError(f"language is {language!r}. Give a name, such as 'zh' or 'French'.")
+
+
+def _examples(tools: list[BaseTool], examples: Any) -> dict[str | None, list[str]]:
+    """Give the user's queries by their expected tool, or under "" if they have no label."""
+    found: dict[str | None, list[str]] = defaultdict(list)
+    if isinstance(examples, list | tuple | pd.Series) and all(isinstance(x, str) for x in examples):
+        found[""] = list(examples)
+    elif examples is not None:
+        for case in read_suite(tools, examples).cases:
+            found[case.expected].append(case.query)
+    return dict(found)
+
+
+def _plan(tools: list[BaseTool], per_tool: int) -> Iterator[_Wanted]:
+    bags = {tool.name: _bag(f"{split_name(tool.name)} {tool.description}") for tool in tools}
+    holders = Counter(word for bag in bags.values() for word in bag)
+    rarity = {word: math.log(len(tools) / count) for word, count in holders.items()}
+
+    def shared(one: BaseTool, other: BaseTool) -> tuple[float, float]:
+        words, others = bags[one.name], bags[other.name]
+        rare = math.fsum(rarity[word] for word in words & others) / math.sqrt(len(others) or 1)
+        return rare, likeness(words, others)
+
+    near = (per_tool + 1) * 3 // 10 if tools[1:] else 0
+    for tool in tools:
+        yield _Wanted(PLAIN, per_tool - near, tool)
+        if near:
+            others = (other for other in tools if other is not tool)
+            yield _Wanted(NEAR_MISS, near, tool, max(others, key=lambda x: shared(tool, x)))
+    yield _Wanted(NO_TOOL_KIND, max(2, min(per_tool * len(tools) // 6, 3 * per_tool)))
+
+
+def _requests(missing: int) -> list[int]:
+    """Ask for one more than is missing, since some are dropped."""
+    parts = math.ceil(missing / _A_REQUEST)
+    return [max(3, math.ceil(missing / parts) + 1) for _ in range(parts)]
+
+
+def _prompt(
+    wanted: _Wanted,
+    count: int,
+    tools: list[BaseTool],
+    examples: Mapping[str | None, list[str]],
+    language: str | None,
+    kept: Sequence[tuple[str, str]],
+    chance: random.Random,
+) -> str:
+    def some(items: Sequence[Any], most: int = _MOST_EXAMPLES) -> list[Any]:
+        return chance.sample(list(items), min(len(items), most))
+
+    def lines(texts: Sequence[str]) -> str:
+        return "".join(f"\n- {one_line(text, 300)}" for text in texts)
+
+    if wanted.tool is None:
+        # Shown the tools, a small model writes requests for them, whatever it is told.
+        parts = [
+            f"Write {count} short messages in which users chat with an assistant, and want nothing "
+            "looked up or done: a greeting, thanks, a goodbye, a remark on their day, and the like."
+        ]
+    elif wanted.other is None:
+        parts = [
+            f"An assistant can do this: {_about(wanted.tool)}",
+            f"Write {count} messages in which different users ask it to do that for them now.",
+        ]
+    else:
+        parts = [
+            f"An assistant can do this: {_about(wanted.tool)}",
+            f"It can also do something similar: {_about(wanted.other, 300)}",
+            f"Write {count} messages in which users ask it to do the first thing now, and clearly "
+            "not the second, although they mention a subject that both deal with.",
+        ]
+    every = [query for queries in examples.values() for query in queries]
+    if own := examples.get(wanted.expected):
+        parts.append(f"Real users wrote these. Write new ones in their style:{lines(some(own))}")
+    elif every:
+        parts.append(f"Real users write in this style, on other subjects:{lines(some(every))}")
+    elif wanted.tool:
+        samples = some(_SAMPLES.get(language or "", _SAMPLES["English"]), 4)
+        parts.append(f"Be as short and varied as these users of a music player:{lines(samples)}")
+    elif not language:
+        parts.append(f"The assistant's description: {_about(tools[0], 100)}")
+    if kept:
+        parts.append(f"These are taken, so write others:{lines(some([q for q, _ in kept]))}")
+    source = "the real users' messages" if every else "the description"
+    parts.append(
+        "Start each with a different word, and give it its own concrete details. Nobody asks how "
+        "to do it themselves, or repeats the description. "
+        f"Write in {language or f'the language of {source}'}. "
+        "Give a numbered list of the messages, with no translation and nothing else."
+    )
+    return "\n\n".join(parts)
+
+
+def _about(tool: BaseTool, limit: int = 1500) -> str:
+    """The name is given as plain words, or a small model pastes it into every query."""
+    needs = ", ".join(map(split_name, tool.parameters.get("required", ())))
+    about = f"{one_line(tool.description, limit)} ({split_name(tool.name).lower()})"
+    return about + f" It needs: {needs}." * (bool(needs) and limit > 300)
+
+
+def _without_translation(item: str) -> str:
+    found = re.fullmatch(r"(.*[。？！])\s*\(([^()]*)\)", item)
+    return unquoted(found[1]) if found and not is_chinese(found[2]) else item
+
+
+def _bag(text: str) -> frozenset[str]:
+    return frozenset(words_of(text))
+
+
+def _is_fair(query: str, wanted: _Wanted, tools: list[BaseTool], language: str | None) -> bool:
+    if is_formula(query) or len(query) > _LONGEST_QUERY or not words_of(query):
+        return False
+    if language in ("Chinese", "English") and is_chinese(query) != (language == "Chinese"):
+        return False
+    named = [wanted.tool] if wanted.tool else tools
+    return not any(_names(query, x) or repeats(query, x.description, 5) for x in named) and not any(
+        "_" in tool.name and tool.name.casefold() in query.casefold() for tool in tools
+    )
+
+
+def _names(query: str, tool: BaseTool) -> bool:
+    """Whether it has the tool's name. "weather" is no name where the description uses the word."""
+    name = words_of(split_name(tool.name))
+    if len(name) == 1 and re.search(rf"\b{re.escape(name[0])}", tool.description):
+        return False
+    written = f" {' '.join(words_of(query))} "
+    return any(f" {each.join(name)} " in written for each in (" ", "")) if name else False
+
+
+def _source(model: ChatModel, reply: AIMessage) -> str:
+    return DRAFTED + model.name + f" ({reply.model})" * (reply.model not in model.name)
+
+
+def _frame(kept: Mapping[_Wanted, list[tuple[str, str]]], model: ChatModel) -> pd.DataFrame:
+    """A query that was written for two tools has no one right answer, so both copies go."""
+    rows = [
+        (query, wanted.expected, wanted.kind, source)
+        for wanted, drafts in kept.items()
+        for query, source in drafts
+    ]
+    copies = Counter(tuple(words_of(query)) for query, *_ in rows)
+    rows = [row for row in rows if copies[tuple(words_of(row[0]))] == 1]
+    if not rows:
+        raise ExperimentError(
+            f"{model.name} wrote no case that can be used. Check that it answers a plain question "
+            "with a list, or give examples=, or another model=."
+        )
+    return pd.DataFrame(rows, columns=["query", "expected", "kind", "source"], dtype=object)
