@@ -21,6 +21,7 @@ def pytest_runtest_setup(item):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOOLKIT_REPLAY", "only")
         patch.setenv("TOOLKIT_MODEL", "local")
+        patch.setenv("TOOLKIT_LANGUAGE", "zh" if item.path.parent.name == "zh" else "en")
         patch.setenv("PYTHON_DOTENV_DISABLED", "1")
         patch.delenv("TOOLKIT_BASE_URL", raising=False)
         for name in ("TOOLKIT_CACHE", "HF_HOME", "HF_HUB_CACHE", "IPYTHONDIR"):

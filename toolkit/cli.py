@@ -2,12 +2,14 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from toolkit import __version__
 from toolkit.util.errors import ToolkitError
+from toolkit.util.language import LANGUAGES
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,7 +33,8 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
     """After `lab`, the first option that is not ours begins JupyterLab's, values and all."""
     if words[:1] == ["lab"]:
         for position, word in enumerate(words):
-            if word.startswith("-") and word not in ("--copy-only", "-h", "--help"):
+            is_ours = word.partition("=")[0] in ("--copy-only", "--language", "-h", "--help")
+            if word.startswith("-") and not is_ours:
                 return words[:position], [word for word in words[position:] if word != "--"]
     return words, []
 
@@ -48,7 +51,8 @@ def _parser() -> argparse.ArgumentParser:
 
     lab = command("lab", _lab, "Copy the lessons to a folder and open them in JupyterLab.")
     lab.epilog = "Any further options, such as --no-browser or --port 8899, go to JupyterLab."
-    lab.add_argument("folder", nargs="?", type=Path, default=Path("toolkit-lessons"))
+    lab.add_argument("folder", nargs="?", type=Path, help="default: toolkit-lessons")
+    lab.add_argument("--language", choices=LANGUAGES, help="default: TOOLKIT_LANGUAGE, or en")
     lab.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
 
     demo = command("demo", _demo, "Run an agent and a comparison on the live model.")
@@ -63,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--model", help="local:<path or repo/file.gguf>")
 
     grade = command("grade", _grade, "Mark a folder of notebooks. This runs the students' code.")
-    grade.add_argument("folder", type=Path)
+    grade.add_argument("folder", type=Path, help="or a zip file, as from Canvas or Moodle")
     grade.add_argument("-o", "--output", type=Path, default=Path("grades.csv"))
     grade.add_argument(
         "--time-limit", type=float, default=120, help="seconds for a notebook's code"
@@ -73,6 +77,9 @@ def _parser() -> argparse.ArgumentParser:
         "--exercises", type=Path, action="append", default=[], help="your own .py file"
     )
     grade.add_argument("--pass-keys", action="store_true", help="let notebooks see your API keys")
+
+    handout = command("handout", _handout, "Write a wheel with no solutions or hidden cases.")
+    handout.add_argument("folder", nargs="?", type=Path, default=Path())
 
     cache = command(
         "cache", _cache, "Show the size of your recordings, or clear, export or load them."
@@ -126,6 +133,8 @@ def _eval(options: argparse.Namespace) -> int:
 def _lab(options: argparse.Namespace) -> int:
     from toolkit.course.lab import lab
 
+    if options.language:
+        os.environ["TOOLKIT_LANGUAGE"] = options.language  # JupyterLab's kernels inherit it.
     return lab(options.folder, start=not options.copy_only, jupyter_arguments=options.for_jupyter)
 
 
@@ -146,6 +155,13 @@ def _grade(options: argparse.Namespace) -> None:
 
     named = ("time_limit", "model_limit", "exercises", "pass_keys")
     grade(options.folder, options.output, **{name: getattr(options, name) for name in named})
+
+
+def _handout(options: argparse.Namespace) -> None:
+    from toolkit.course.handout import handout
+
+    wheel = handout(options.folder)
+    print(f'Wrote {wheel}. Students install it with: pip install "{wheel.name}[lab]"')
 
 
 def _cache(options: argparse.Namespace) -> None:

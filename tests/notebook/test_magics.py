@@ -55,7 +55,7 @@ def test_running_the_cell_again_replaces_the_tool_and_says_what_changed(shell, e
 @pytest.mark.parametrize(
     ("cell", "error"),
     [
-        ("%%tool\ndef get_weather(:", SyntaxError),
+        ("%%tool\ndef get_weather(:", UsageError),
         ("%%tool\ndef get_weather(): ...\n1 / 0", ZeroDivisionError),
         ("%%tool\ndef get_weather(city: 'Unknown'): ...", UsageError),
         ("%%tool\nx = 1", UsageError),

@@ -115,6 +115,7 @@ class Agent:
                 model, tools = self._offer(run)
                 reply = yield from self._ask(model, tools, run, step, with_text)
                 reply.tool_calls = distinct_calls(reply.tool_calls, ids, reply.notes)
+                reply.offered = list(tools)
                 run.add(reply)
                 if not reply.tool_calls:
                     run.answer, run.stop_reason = reply.content, reply.fault or "answer"

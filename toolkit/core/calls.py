@@ -11,6 +11,8 @@ from typing import Any, TypedDict
 
 from pydantic_core import from_json
 
+from toolkit.util.language import tr
+
 MAX_ARGUMENT_CHARACTERS = 1_000_000
 
 
@@ -47,7 +49,7 @@ def read_arguments(raw: Any, notes: list[str] | None = None) -> dict[str, Any]:
     try:
         value = parse_json(text, notes)
         if isinstance(value, str) and isinstance(value := parse_json(value, notes), dict):
-            notes.append("The arguments were encoded as JSON twice, and were decoded twice.")
+            notes.append(tr("The arguments were encoded as JSON twice, and were decoded twice."))
     except ValueError as error:
         return UnreadableArguments(text, str(error))
     return value if isinstance(value, dict) else UnreadableArguments(text, "they are not an object")
@@ -63,7 +65,9 @@ def parse_json(text: str, notes: list[str]) -> Any:
         if escaped == text:
             raise
     value = from_json(escaped.encode(errors="replace"), allow_inf_nan=False)
-    notes.append("A line break or tab in the arguments was not escaped, and was read as it stood.")
+    notes.append(
+        tr("A line break or tab in the arguments was not escaped, and was read as it stood.")
+    )
     return value
 
 
@@ -90,7 +94,7 @@ def distinct_calls(calls: list[ToolCall], taken: set[str], notes: list[str]) -> 
     if len({call["id"] for call in calls}) < len(calls):
         by_key = {(call["id"] or number, call_key(call)): call for number, call in enumerate(calls)}
         if len(by_key) < len(calls):
-            notes.append("A call came more than once under the same id, and counts once.")
+            notes.append(tr("A call came more than once under the same id, and counts once."))
             calls = list(by_key.values())
     return with_unique_ids(calls, taken, notes)
 
@@ -106,7 +110,13 @@ def with_unique_ids(calls: list[ToolCall], taken: set[str], notes: list[str]) ->
             number += 1
             new = f"call_{number}"
         if new != old:
-            notes.append(f"A call's id was {'repeated' if old else 'empty'}, and is now {new}.")
+            notes.append(
+                tr(
+                    "A call's id was {fault}, and is now {new}.",
+                    fault=tr("repeated") if old else tr("empty"),
+                    new=new,
+                )
+            )
         taken.add(new)
         result.append(call if new == old else {**call, "id": new})
     return result

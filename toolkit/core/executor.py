@@ -17,6 +17,7 @@ from toolkit.core.support.graphs import as_the_graph_wants
 from toolkit.core.support.masking import CallMask
 from toolkit.core.tools import BaseTool
 from toolkit.util import coroutines, threads
+from toolkit.util.language import tr
 from toolkit.util.reach import refers_to_connection
 
 MAX_CALLS = 128
@@ -84,7 +85,9 @@ class Executor:
                 audit.record(result, arguments, self.runtime.context, CallMask([], self.runtime))
             for key, value in result.update.items():
                 if key in update and key != "messages":
-                    result.notes.append(f"This replaced the {key!r} that an earlier call had set.")
+                    result.notes.append(
+                        tr("This replaced the {key!r} that an earlier call had set.", key=key)
+                    )
                 update[key] = update[key] + value if key == "messages" else value
         return results, update
 
@@ -127,7 +130,7 @@ class Executor:
         first: dict[str, int] = {}
         for number in ready if len(ready) > 1 else ():
             if first.setdefault(call_key(self.reply.tool_calls[number]), number) != number:
-                self.results[number].notes.append("An equal call in this reply ran too.")
+                self.results[number].notes.append(tr("An equal call in this reply ran too."))
 
 
 class ToolNode:

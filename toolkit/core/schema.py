@@ -22,6 +22,7 @@ from toolkit.core.support.schema_check import schema_validator
 from toolkit.core.support.signature import Signature
 from toolkit.core.support.validators import json_validator, other_names
 from toolkit.util.errors import ArgumentError
+from toolkit.util.language import tr
 from toolkit.util.secrets import holds_secret
 
 Values = dict[str, Any]
@@ -62,7 +63,7 @@ class Arguments:
                     f"no such parameter (there are: {', '.join(self.properties) or 'none'})"
                 )
             elif value is None and name not in self.required and not self._allows(name, "null"):
-                notes.append(f"{name} was null, so its default was used.")
+                notes.append(tr("{name} was null, so its default was used.", name=name))
             else:
                 values[name] = (
                     self._decoded(name, value, notes) if isinstance(value, str) else value
@@ -104,7 +105,7 @@ class Arguments:
         if not self._allows(name, "string") and text.lstrip().startswith(("[", "{")):
             with suppress(ValueError, TypeError):
                 value = parse_json(text, notes)
-                notes.append(f"{name} came as JSON inside a string, and was decoded.")
+                notes.append(tr("{name} came as JSON inside a string, and was decoded.", name=name))
                 return value
         return text
 

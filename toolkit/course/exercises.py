@@ -7,15 +7,30 @@ that behaves rightly passes, however it is written.
 import dis
 import html
 import inspect
+import re
+import tomllib
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
+from toolkit.paths import DATA
 from toolkit.util.errors import ModelError, ToolkitError
+from toolkit.util.language import tr, translatable
 from toolkit.util.secrets import redact
 
 Check = Callable[[Any], str | None]
 Status = Literal["correct", "wrong", "not attempted", "not checked"]
+
+HIDDEN = DATA / "course" / "hidden"
+SOLUTIONS = HIDDEN / "solutions.toml"
+_MARKS = {
+    translatable("correct"): ("✓", "#009e73"),
+    translatable("wrong"): ("✗", "#d55e00"),
+    translatable("not attempted"): ("○", "#888888"),
+    translatable("not checked"): ("○", "#888888"),
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +41,15 @@ class Exercise:
     answer: str
     check: Check
     hint: str
-    solution: str
+    own_solution: str | None
+
+    @property
+    def solution(self) -> str:
+        """The course's own solutions are in a file, which a handout lacks."""
+        if self.own_solution is not None or not SOLUTIONS.is_file():
+            return self.own_solution or ""
+        solutions = tomllib.loads(SOLUTIONS.read_text(encoding="utf-8"))
+        return str(solutions.get(self.number, "")).strip()
 
     @property
     def lesson(self) -> str:
@@ -44,18 +67,20 @@ class Feedback:
     def __bool__(self) -> bool:
         return self.status == "correct"
 
+    @property
+    def _title(self) -> str:
+        return tr("Exercise {number}: {status}.", number=self.number, status=tr(self.status))
+
     def __repr__(self) -> str:
-        return f"Exercise {self.number}: {self.status}. {self.message}".strip()
+        return f"{self._title} {self.message}".strip()
 
     def _repr_html_(self) -> str:
-        sign, colour = {"correct": ("✓", "#009e73"), "wrong": ("✗", "#d55e00")}.get(
-            self.status, ("○", "#888888")
-        )
+        sign, colour = _MARKS[self.status]
         # The classes keep MathJax away from a "$" in the student's own text.
         return (
             '<div class="tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap;'
             f'border-left:4px solid {colour};padding:4px 10px">'
-            f"<b>{sign} Exercise {html.escape(self.number)}: {self.status}.</b> "
+            f"<b>{sign} {html.escape(self._title)}</b> "
             f"<code style='font:inherit;background:none'>{html.escape(self.message)}</code></div>"
         )
 
@@ -64,10 +89,16 @@ class WrongAnswer(Exception):
     """Ends a check, with the reason for the student."""
 
 
+class NotHere(Exception):
+    """Ends a check that needs the hidden cases, in a copy that has none."""
+
+
 EXERCISES: dict[str, Exercise] = {}
 
 
-def exercise(number: str, *, answer: str, hint: str, solution: str) -> Callable[[Check], Check]:
+def exercise(
+    number: str, *, answer: str, hint: str, solution: str | None = None
+) -> Callable[[Check], Check]:
     """Add an exercise. The decorated function gets the student's answer and calls `require`.
 
     Text that it returns is shown with a correct answer.
@@ -76,14 +107,14 @@ def exercise(number: str, *, answer: str, hint: str, solution: str) -> Callable[
         number: Such as "13.1". The part before the dot is the lesson.
         answer: The name of the variable, function or tool that the student defines.
         hint: A nudge that does not give the answer away.
-        solution: Code that defines a correct answer.
+        solution: Code that defines a correct answer, if students may see one.
     """
     if not answer.isidentifier():
         raise ToolkitError(f"Exercise {number}: answer={answer!r} must be a variable's name.")
 
     def register(function: Check) -> Check:
         EXERCISES[str(number)] = Exercise(
-            str(number), answer, function, hint, inspect.cleandoc(solution)
+            str(number), answer, function, hint, solution and inspect.cleandoc(solution)
         )
         return function
 
@@ -96,6 +127,28 @@ def require(condition: object, message: str) -> None:
         raise WrongAnswer(message)
 
 
+def hidden_file(name: str) -> Path:
+    if not (HIDDEN / name).is_file():
+        raise NotHere
+    return HIDDEN / name
+
+
+def described_error(error: BaseException) -> str:
+    """Give an error with the last line of the student's own code that it passed through."""
+    ours = Path(__file__).parents[1], Path(inspect.__file__).parent
+    own = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not any(map(Path(frame.filename).is_relative_to, ours))
+        and not re.search("-packages|<frozen", frame.filename)
+    ]
+    said = f"{type(error).__name__}: {error}"
+    if not own:
+        return said
+    where = tr("In {name}, line {number}", name=own[-1].name, number=own[-1].lineno)
+    return f"{said}\n{where}" + f": {own[-1].line}" * bool(own[-1].line)
+
+
 def check(number: str, answer: Any) -> Feedback:
     """Try out an answer, and say whether it is correct, wrong or not attempted."""
     return mark_answer(_find(number), answer)
@@ -103,27 +156,38 @@ def check(number: str, answer: Any) -> Feedback:
 
 def hint(number: str) -> None:
     """Print a nudge towards the answer."""
-    print(_find(number).hint)
+    print(tr(_find(number).hint))
 
 
 def solution(number: str) -> None:
     """Print one correct answer, as code to paste into a cell."""
-    print(_find(number).solution)
+    print(_find(number).solution or tr("This copy of the course has no solution to that exercise."))
 
 
 def mark_answer(task: Exercise, answer: Any) -> Feedback:
     if _is_blank(answer):
-        advice = f'Replace the ... in {task.answer}. Stuck? Run hint("{task.number}").'
+        advice = tr(
+            'Replace the ... in {answer}. Stuck? Run hint("{number}").',
+            answer=task.answer,
+            number=task.number,
+        )
         return Feedback(task.number, "not attempted", advice)
     try:
         return Feedback(task.number, "correct", task.check(answer) or "")
     except WrongAnswer as reason:
         return Feedback(task.number, "wrong", redact(str(reason)))
+    except NotHere:
+        message = tr("The form is right. This copy has no hidden cases; your instructor scores it.")
+        return Feedback(task.number, "not checked", message)
     except ModelError as error:
         # As in an experiment, a failed request is not a wrong answer.
-        return Feedback(task.number, "not checked", f"The model did not answer: {error}")
+        return Feedback(
+            task.number, "not checked", tr("The model did not answer: {error}", error=error)
+        )
     except (Exception, SystemExit) as error:
-        message = f"Trying out {task.answer} raised {type(error).__name__}: {error}"
+        message = tr(
+            "Trying out {answer} raised {error}", answer=task.answer, error=described_error(error)
+        )
         return Feedback(task.number, "wrong", redact(message))
 
 

@@ -16,13 +16,13 @@ from dotenv import find_dotenv
 
 from toolkit.course.exercises import EXERCISES, Exercise, Feedback
 from toolkit.course.kernel import Kernel, LimitPassed, fresh_kernel
+from toolkit.course.submissions import MAX_FILE_BYTES, Submission, Who, submissions_in
 from toolkit.experiments.files.exporting import write_csv
 from toolkit.models.hosted.endpoints import is_credential
 from toolkit.util.errors import ToolkitError
 from toolkit.util.files import keeping_earlier
 from toolkit.util.secrets import redact
 
-MAX_FILE_BYTES = 100 * 2**20
 # From best to worst. A student who hands in an exercise twice gets the better result.
 MARKS = {"correct": 1, "not checked": "?", "wrong": 0, "not attempted": None}
 # The only environment variables that a notebook gets, unless keys are passed.
@@ -37,7 +37,8 @@ _SETTINGS = re.compile(
     | PYTHON(PATH|HOME|UTF8|IOENCODING|USERBASE|NOUSERSITE|HASHSEED|DONTWRITEBYTECODE)
     | VIRTUAL_ENV | CONDA_PREFIX | MPLCONFIGDIR | (OMP|MKL|OPENBLAS)_NUM_THREADS
     # The model, and the way to it
-    | TOOLKIT_(MODEL|CACHE|REPLAY|WIDGETS) | TIKTOKEN_CACHE_DIR | HF_(HOME|ASSETS_CACHE)
+    | TOOLKIT_(MODEL|CACHE|REPLAY|WIDGETS|LANGUAGE)
+    | TIKTOKEN_CACHE_DIR | HF_(HOME|ASSETS_CACHE)
     | HF_HUB_(CACHE|OFFLINE|DISABLE_XET|DOWNLOAD_TIMEOUT|ETAG_TIMEOUT)
     | NO_PROXY | SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE""",
     re.VERBOSE | re.IGNORECASE,
@@ -87,6 +88,7 @@ def grade(
 
     Args:
         folder: Holds a notebook named after each student, or a folder of notebooks for each.
+            It may be a download from Canvas or Moodle, zipped or not.
         output: The table of marks. The reasons go beside it, in `<name>-feedback.csv`.
             An earlier file of either name is kept, as `<name>-earlier-1.csv`.
         time_limit: Seconds for a notebook, and again for each check, not counting the model.
@@ -94,18 +96,18 @@ def grade(
         exercises: Python files that add exercises.
         pass_keys: Whether notebooks get your whole environment and `.env` file, keys included.
     """
-    submissions = _submissions(folder)
     if not (time_limit > 0 and model_limit > 0):
         raise ToolkitError("A time limit must be a number of seconds above 0.")
     files = [_load_exercises(file) for file in exercises]
     conditions = Conditions((time_limit, model_limit), files, pass_keys)
     _check_writable(output := output.expanduser())
     _check_writable(_reasons_file(output))
-    students: dict[str, Student] = {}
+    students: dict[Who, Student] = {}
     try:
-        for position, notebook in enumerate(submissions, 1):
-            line = _grade_one(notebook, folder, students, conditions)
-            print(f"[{position}/{len(submissions)}] {line}", flush=True)
+        with submissions_in(folder.expanduser()) as submissions:
+            for position, submission in enumerate(submissions, 1):
+                line = _grade_one(submission, students, conditions)
+                print(f"[{position}/{len(submissions)}] {line}", flush=True)
     except KeyboardInterrupt:
         # Under another name, so that an earlier, whole table is not replaced by a part.
         _write(students, output.with_name(f"{output.stem}-unfinished.csv"))
@@ -113,27 +115,24 @@ def grade(
     return _write(students, output)
 
 
-def _grade_one(
-    notebook: Path, folder: Path, students: dict[str, Student], conditions: Conditions
-) -> str:
-    relative = notebook.relative_to(folder)
-    has_own_folder = len(relative.parts) > 1
-    name = relative.parts[0] if has_own_folder else notebook.stem
-    beside = _files_beside(notebook) if has_own_folder else []
-    feedback, problems = _mark(notebook, beside, conditions)
+def _grade_one(submission: Submission, students: dict[Who, Student], conditions: Conditions) -> str:
+    who, title, notebook, beside = submission
+    feedback, problems = _mark(notebook, beside, conditions) if notebook else ([], ["no notebook"])
     problems = [redact(problem) for problem in problems]
-    student = students.setdefault(name, Student())
+    student = students.setdefault(who, Student())
     if student.repeats(feedback):
-        problems.insert(0, f"repeats exercises of the student {name!r}; the better answer counts")
-    student.problems += [f"{notebook.name}: {problem}" for problem in problems]
+        problems.insert(
+            0, f"repeats exercises of the student {who.name!r}; the better answer counts"
+        )
+    student.problems += [f"{Path(title).name}: {problem}" for problem in problems]
     for found in feedback:
         student.add(found)
-    line = f"{relative}: {sum(map(bool, feedback))} of {len(feedback)} correct"
+    line = f"{title}: {sum(map(bool, feedback))} of {len(feedback)} correct"
     # A student's error text could hold codes that redraw the instructor's terminal.
     return "".join(filter(str.isprintable, "; ".join([line, *problems[:1]])))
 
 
-def _write(students: Mapping[str, Student], output: Path) -> pd.DataFrame:
+def _write(students: Mapping[Who, Student], output: Path) -> pd.DataFrame:
     marks, reasons = _marks(students), _reasons_file(output)
     for table, path in ((marks, output), (_reasons(students), reasons)):
         with keeping_earlier(path):  # It may have been corrected by hand.
@@ -144,22 +143,6 @@ def _write(students: Mapping[str, Student], output: Path) -> pd.DataFrame:
 
 def _reasons_file(output: Path) -> Path:
     return output.with_name(f"{output.stem}-feedback.csv")
-
-
-def _submissions(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise ToolkitError(f"{folder} is not a folder. Name the one that holds the notebooks.")
-    # Jupyter keeps old copies in .ipynb_checkpoints, and a zip file from a Mac has __MACOSX.
-    found = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() == ".ipynb"
-        and path.is_file()
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    ]
-    if not found:
-        raise ToolkitError(f"There is no .ipynb file in {folder}. Unpack any zip files first.")
-    return found
 
 
 def _load_exercises(file: Path) -> Path:
@@ -201,20 +184,6 @@ def _without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
     return {**kept, "PYTHON_DOTENV_DISABLED": "1"}
 
 
-def _files_beside(notebook: Path) -> list[Path]:
-    """The student's own modules and case files, which the notebook may read."""
-    return [
-        path
-        for path in notebook.parent.iterdir()
-        if path.is_file()
-        and not path.is_symlink()
-        and os.access(path, os.R_OK)
-        and not path.name.startswith(".")
-        and path.suffix.lower() != ".ipynb"
-        and path.stat().st_size <= MAX_FILE_BYTES
-    ]
-
-
 def _code_cells(notebook: Path) -> list[str]:
     if notebook.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"it is over {MAX_FILE_BYTES // 2**20} MB")
@@ -227,7 +196,7 @@ def _code_cells(notebook: Path) -> list[str]:
 
 
 def _mark(
-    notebook: Path, beside: Sequence[Path], conditions: Conditions
+    notebook: Path, beside: Mapping[str, Path], conditions: Conditions
 ) -> tuple[list[Feedback], list[str]]:
     try:
         cells = _code_cells(notebook)
@@ -244,8 +213,9 @@ def _mark(
         environment = _environment(work, conditions.pass_keys)
         with fresh_kernel(work, reports, environment, conditions.exercise_files) as kernel:
             # Only now, so that a student's toolkit.py or json.py cannot stand in for the real one.
-            for file in [*beside, *conditions.exercise_files]:
-                shutil.copyfile(file, work / file.name)
+            ours = {file.name: file for file in conditions.exercise_files}
+            for own_name, file in {**beside, **ours}.items():
+                shutil.copyfile(file, work / own_name)
             problems = _run_cells(kernel, cells, conditions.limits)
             return [_check(kernel, task, conditions.limits) for task in tasks], problems
 
@@ -267,23 +237,25 @@ def _check(kernel: Kernel, task: Exercise, limits: tuple[float, float]) -> Feedb
     return kernel.mark(task.number)
 
 
-def _marks(students: Mapping[str, Student]) -> pd.DataFrame:
+def _marks(students: Mapping[Who, Student]) -> pd.DataFrame:
     """A row a student, with a column for each exercise of each lesson that anyone handed in."""
     lessons = {EXERCISES[number].lesson for one in students.values() for number in one.feedback}
     numbers = [number for number, task in EXERCISES.items() if task.lesson in lessons]
     rows = []
-    for name, student in students.items():
+    for who, student in students.items():
         marks = {number: MARKS[found.status] for number, found in student.feedback.items()}
         total = sum(map(bool, student.feedback.values()))
-        rows.append([name, *map(marks.get, numbers), total, "; ".join(student.problems)])
+        problems = "; ".join(student.problems)
+        rows.append([*who, *map(marks.get, numbers), total, len(numbers), problems])
     titles = [f"{number} {EXERCISES[number].answer}" for number in numbers]
-    return pd.DataFrame(rows, columns=["student", *titles, "total", "problems"], dtype=object)
+    columns = ["student", "id", *titles, "total", "maximum", "problems"]
+    return pd.DataFrame(rows, columns=columns, dtype=object)
 
 
-def _reasons(students: Mapping[str, Student]) -> pd.DataFrame:
+def _reasons(students: Mapping[Who, Student]) -> pd.DataFrame:
     rows = [
-        (name, found.number, found.status, found.message)
-        for name, student in students.items()
+        (*who, found.number, found.status, found.message)
+        for who, student in students.items()
         for found in student.feedback.values()
     ]
-    return pd.DataFrame(rows, columns=["student", "exercise", "status", "message"])
+    return pd.DataFrame(rows, columns=["student", "id", "exercise", "status", "message"])

@@ -10,19 +10,21 @@ from pathlib import Path
 
 from toolkit.paths import NOTEBOOKS
 from toolkit.util.errors import ToolkitError
+from toolkit.util.language import language, tr
 
 
-def lessons() -> list[Path]:
+def lessons(language: str = "en") -> list[Path]:
     """The packaged lessons, in teaching order."""
-    return sorted(NOTEBOOKS.glob("*.ipynb"), key=lambda lesson: lesson.name)
+    folder = NOTEBOOKS if language == "en" else NOTEBOOKS / language
+    return sorted(folder.glob("*.ipynb"), key=lambda lesson: lesson.name)
 
 
-def copy_lessons(folder: Path) -> list[Path]:
+def copy_lessons(folder: Path, language: str = "en") -> list[Path]:
     """Copy each lesson that the folder lacks, and give the new files. No file is ever replaced."""
     copied = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for lesson in lessons():
+        for lesson in lessons(language):
             target = folder / lesson.name
             if target.exists() or target.is_symlink():
                 continue
@@ -39,18 +41,30 @@ def copy_lessons(folder: Path) -> list[Path]:
 
 
 def lab(
-    folder: Path = Path("toolkit-lessons"),
+    folder: Path | None = None,
     *,
     start: bool = True,
     jupyter_arguments: Sequence[str] = (),
 ) -> int:
     """Copy the lessons, run JupyterLab until the student stops it, and give its exit code."""
+    edition = language()
+    # The editions' files have the same names, so each has a folder of its own.
+    folder = folder or Path("toolkit-lessons" if edition == "en" else f"toolkit-lessons-{edition}")
     folder = folder.expanduser().resolve()
-    copied = copy_lessons(folder)
+    copied, total = copy_lessons(folder, edition), len(lessons(edition))
     _trust(copied)
-    print(f"Copied {len(copied)} of {len(lessons())} lessons to {folder}", flush=True)
-    if len(copied) < len(lessons()):
-        print("The others were there, and are untouched. Rename one to get a new copy.", flush=True)
+    said = tr(
+        "Copied {number} of {total} lessons to {folder}",
+        number=len(copied),
+        total=total,
+        folder=folder,
+    )
+    print(said, flush=True)
+    if len(copied) < total:
+        print(
+            tr("The others were there, and are untouched. Rename one to get a new copy."),
+            flush=True,
+        )
     if not start:
         return 0
     if importlib.util.find_spec("jupyterlab") is None:

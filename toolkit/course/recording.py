@@ -1,8 +1,9 @@
 """Record and execute the lessons again: `python -m toolkit.course.recording [01 07 ...]`.
 
 Each lesson runs twice. The first run asks the model whatever has no recording yet, for the lesson
-and for its solutions. The second may only replay, and its outputs are the ones that are saved. An
-interrupted first run loses nothing, since the answers so far are in the user's own cache.
+and for its solutions. The second may only replay, and its outputs are the ones that are saved. The
+Chinese edition then gets the same code, and is saved from a replay of its own. An interrupted
+first run loses nothing, since the answers so far are in the user's own cache.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import nbformat
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 
+from toolkit.course.editions import in_step
 from toolkit.course.exercises import EXERCISES
 from toolkit.course.lab import lessons
 from toolkit.models import recordings
@@ -61,21 +63,28 @@ def record_lesson(lesson: Path, folder: Path = recordings.PACKAGED) -> None:
     first_run = nbformat.v4.new_notebook()
     first_run.cells = [*_cells([start]), *notebook.cells, *_cells([*solutions, end])]
     _execute(first_run, "auto")
-    _execute(notebook, "only")
+    _save(notebook, lesson, "en")
+    if (chinese := lesson.parent / "zh" / lesson.name).parent.is_dir():
+        earlier = nbformat.read(chinese, as_version=4) if chinese.is_file() else None
+        _save(in_step(notebook, earlier), chinese, "zh")
+
+
+def _save(notebook: NotebookNode, path: Path, language: str) -> None:
+    _execute(notebook, "only", language)
     notebook.metadata = nbformat.from_dict(METADATA)
-    text = nbformat.writes(notebook)
-    lesson.write_text(f"{text}\n", encoding="utf-8", newline="\n")
+    path.write_text(f"{nbformat.writes(notebook)}\n", encoding="utf-8", newline="\n")
 
 
 def _cells(sources: Sequence[str]) -> list[NotebookNode]:
     return [nbformat.v4.new_code_cell(source) for source in sources]
 
 
-def _execute(notebook: NotebookNode, replay: str) -> None:
+def _execute(notebook: NotebookNode, replay: str, language: str = "en") -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         settings = {
             "TOOLKIT_MODEL": "local",
             "TOOLKIT_REPLAY": replay,
+            "TOOLKIT_LANGUAGE": language,
             "TOOLKIT_WIDGETS": "off",
             "IPYTHONDIR": str(Path(folder) / ".ipython"),
         }

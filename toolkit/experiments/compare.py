@@ -23,6 +23,7 @@ from toolkit.experiments.progress import Progress
 from toolkit.experiments.runner import estimate_trials, run_trials
 from toolkit.experiments.trials import trial_row, trials_frame
 from toolkit.experiments.variants import Changes, added, changed
+from toolkit.util.language import tr
 
 MAX_TRIALS = 1_000_000
 MAX_VARIANTS = 100
@@ -175,17 +176,31 @@ def _notes(
     suite: Suite, arms: Sequence[Arm], trials: list[Trial], copies: list[str]
 ) -> Iterator[str]:
     if suite.copies:
-        yield f"Rows left out because they repeat an earlier case: {suite.copies:,}."
+        yield tr(
+            "Rows left out because they repeat an earlier case: {copies:,}.", copies=suite.copies
+        )
     for label in copies:
-        yield f"{label!r} offers exactly the same tools as {arms[0].label!r}."
+        yield tr(
+            "{label!r} offers exactly the same tools as {baseline!r}.",
+            label=label,
+            baseline=arms[0].label,
+        )
     for arm in arms:
         if dropped := [name for name, change in arm.changes.items() if change is None]:
             yield (
-                f"{arm.label!r} does not offer {', '.join(dropped)}. A case that needs a tool that "
-                "is not offered counts as wrong."
+                tr(
+                    "{label!r} does not offer {dropped}. A case that needs a tool that is not "
+                    "offered counts as wrong.",
+                    label=arm.label,
+                    dropped=", ".join(dropped),
+                )
             )
     ids = {(trial.arm.model.name, trial.answer.model) for trial in trials if trial.answer.model}
     for name, count in sorted(Counter(name for name, _ in ids).items()):
         if count > 1:
             seen = ", ".join(sorted(returned for given, returned in ids if given == name))
-            yield f"{name} answered under several ids ({seen}), so it may not be one model."
+            yield tr(
+                "{name} answered under several ids ({seen}), so it may not be one model.",
+                name=name,
+                seen=seen,
+            )

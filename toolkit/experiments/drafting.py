@@ -41,18 +41,12 @@ _LONGEST_QUERY = 400
 # Two queries that share this much of their words are one case.
 _NEAR_DUPLICATE = 0.6
 _LANGUAGES = {"en": "English", "zh": "Chinese", "中文": "Chinese", "zh-cn": "Chinese"}
-# A small model takes its style from a sample. Left alone, it writes long questions on how to do it.
-_SAMPLES = {
-    "English": [
-        *("Put on some jazz.", "What song is this?", "too loud, turn it down"),
-        *("I can't sleep, play rain sounds for an hour.", "Skip this one please"),
-        *("Got anything by Bach?", "We need party music for tonight."),
-    ],
-    "Chinese": [
-        *("放点爵士乐。", "这是什么歌？", "太吵了，小点声", "睡不着，放一小时雨声吧。"),
-        *("这首跳过", "有巴赫的曲子吗？", "今晚聚会要用点热闹的音乐。"),
-    ],
-}
+# Samples of a style would do more, but a small model copies their subject too.
+_STYLES = (
+    "Each is a command or a question from a different user, in casual everyday words",
+    "Some are short commands, and some are questions that give a reason, in everyday words",
+    "Each comes from a different user: some are in a hurry, and some are polite",
+)
 
 
 class _Wanted(NamedTuple):
@@ -183,8 +177,8 @@ def _prompt(
     kept: Sequence[tuple[str, str]],
     chance: random.Random,
 ) -> str:
-    def some(items: Sequence[Any], most: int = _MOST_EXAMPLES) -> list[Any]:
-        return chance.sample(list(items), min(len(items), most))
+    def some(items: Sequence[str]) -> list[str]:
+        return chance.sample(list(items), min(len(items), _MOST_EXAMPLES))
 
     def lines(texts: Sequence[str]) -> str:
         return "".join(f"\n- {one_line(text, 300)}" for text in texts)
@@ -197,34 +191,31 @@ def _prompt(
         ]
     elif wanted.other is None:
         parts = [
-            f"An assistant can do this: {_about(wanted.tool)}",
-            f"Write {count} messages in which different users ask it to do that for them now.",
+            f"A chat assistant has a tool: {_about(wanted.tool)}",
+            f"List {count} realistic one-line requests that would make it use this tool.",
         ]
     else:
         parts = [
-            f"An assistant can do this: {_about(wanted.tool)}",
-            f"It can also do something similar: {_about(wanted.other, 300)}",
-            f"Write {count} messages in which users ask it to do the first thing now, and clearly "
-            "not the second, although they mention a subject that both deal with.",
+            f"A chat assistant has a tool: {_about(wanted.tool)}",
+            f"It also has another, similar tool: {_about(wanted.other, 300)}",
+            f"List {count} realistic one-line requests that clearly need the first tool and not "
+            "the other, although they mention a subject that both deal with.",
         ]
     every = [query for queries in examples.values() for query in queries]
-    if own := examples.get(wanted.expected):
+    # Another tool's examples would lend their subject as well as their style.
+    if own := examples.get(wanted.expected) or examples.get("" if wanted.tool else None):
         parts.append(f"Real users wrote these. Write new ones in their style:{lines(some(own))}")
-    elif every:
-        parts.append(f"Real users write in this style, on other subjects:{lines(some(every))}")
-    elif wanted.tool:
-        samples = some(_SAMPLES.get(language or "", _SAMPLES["English"]), 4)
-        parts.append(f"Be as short and varied as these users of a music player:{lines(samples)}")
-    elif not language:
-        parts.append(f"The assistant's description: {_about(tools[0], 100)}")
+    elif not (wanted.tool or language):
+        parts.append(f"Use the language of: {one_line(every[0] if every else _about(tools[0]))}")
     if kept:
         parts.append(f"These are taken, so write others:{lines(some([q for q, _ in kept]))}")
-    source = "the real users' messages" if every else "the description"
+    if wanted.tool:
+        style = "Vary the wording" if own else chance.choice(_STYLES)
+        parts.append(f"{style}, with its own specific details. No how-to questions.")
+    source = "the real users' messages" if own else "the text above"
     parts.append(
-        "Start each with a different word, and give it its own concrete details. Nobody asks how "
-        "to do it themselves, or repeats the description. "
-        f"Write in {language or f'the language of {source}'}. "
-        "Give a numbered list of the messages, with no translation and nothing else."
+        f"Write in {language or f'the language of {source}'}. Give a numbered list of the "
+        "messages, with no translation and nothing else."
     )
     return "\n\n".join(parts)
 

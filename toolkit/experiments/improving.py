@@ -2,8 +2,8 @@
 
 Each round edits the worst tools at once, and scores them all in one pass over the tuning cases.
 Each case's change is then credited to the edit that caused it. That costs a fraction of the
-requests that trying one edit at a time does. The edits that earned their place are scored again
-without the others, since tools compete for every query.
+requests that trying one edit at a time does. Tools compete for every query, so the edits that
+gained are scored again without the others, which stay only if they are then missed.
 """
 
 from collections import defaultdict
@@ -202,27 +202,37 @@ class _Search:
 
     def _try(self, edits: _Added, number: int, stage: str) -> tuple[Comparison, str] | None:
         """Keep the edits that earn their place, and give the result that has them."""
-        result = self.compare(
-            {"before": self.kept, "after": {**self.kept, **edits}}, self.cases, stage
-        )
+
+        def score(some: _Added) -> Comparison:
+            variants = {"before": self.kept, "after": {**self.kept, **some}}
+            return self.compare(variants, self.cases, stage)
+
+        result, chosen = score(edits), edits
         gains = _credit(result, edits)
-        earned = {
-            name: edit for name, edit in edits.items() if gains[name] >= self._least(name, edit)
-        }
+        earned = {name: x for name, x in edits.items() if gains[name] >= self._least(name, x)}
         if earned and len(earned) < len(edits):
-            variants = {"before": self.kept, "after": {**self.kept, **earned}}
-            result = self.compare(variants, self.cases, stage)
-        gain, won = (_change(each).sum() for each in (case_values(result), result.scores))
-        holds = bool(earned) and gain >= LEAST_GAIN * len(earned) and round(won, 9) >= 0
+            # An edit that gains nothing may still hold its tool's cases against an edited rival.
+            fewer = score(earned)
+            if _gain(result) - _gain(fewer) < LEAST_GAIN:
+                result, chosen = fewer, earned
+        holds = bool(earned) and _gain(result) >= LEAST_GAIN * len(earned)
+        holds = holds and round(_change(result.scores).sum(), 9) >= 0
         for row in self.rows:
             if row["round"] == number and (name := row["tool"]) in edits:
-                verdict = "kept" if holds else "no gain in all"
-                row["outcome"] = verdict if name in earned else "too little gain"
-                row |= {"gain": gains[name], "kept": holds and name in earned}
+                is_kept = holds and name in chosen
+                if name in earned:
+                    row["outcome"] = "kept" if is_kept else "no gain in all"
+                else:
+                    row["outcome"] = "needed by the rest" if is_kept else "too little gain"
+                row |= {"gain": gains[name], "kept": is_kept}
         if not holds:
             return None
-        self.kept = {**self.kept, **earned}
+        self.kept = {**self.kept, **chosen}
         return result, "after"
+
+
+def _gain(result: Comparison) -> float:
+    return float(_change(case_values(result)).sum())
 
 
 def _change(scores: pd.DataFrame) -> "pd.Series[float]":

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from toolkit.experiments.errors import Stopped
 from toolkit.experiments.rounding import percent
 from toolkit.util.errors import ModelError
+from toolkit.util.language import tr
 
 MOST_SCORES = 8
 
@@ -35,14 +36,16 @@ class Progress(NamedTuple):
 
     @property
     def text(self) -> str:
-        parts = [f"{self.done:,} of {self.total:,} requests"]
-        parts += [f"{self.recorded:,} from recordings"] if self.recorded else []
-        parts += [f"{self.failed:,} failed"] if self.failed else []
+        parts = [tr("{done:,} of {total:,} requests", done=self.done, total=self.total)]
+        parts += (
+            [tr("{recorded:,} from recordings", recorded=self.recorded)] if self.recorded else []
+        )
+        parts += [tr("{failed:,} failed", failed=self.failed)] if self.failed else []
         if left := self.seconds_left:
             parts.append(
-                f"about {math.ceil(left)} s left"
+                tr("about {left} s left", left=math.ceil(left))
                 if left < 90
-                else f"about {left / 60:.0f} min left"
+                else tr("about {minutes:.0f} min left", minutes=left / 60)
             )
         return ": ".join(filter(None, [self.stage, ", ".join(parts)]))
 
@@ -50,10 +53,16 @@ class Progress(NamedTuple):
     def score_text(self) -> str:
         """The scores so far. The variants may have met different cases, so it is no verdict."""
         scores = [
-            f"{label[:40]!r} {right:,} of {answers:,} ({percent(right / answers)})"
+            tr(
+                "{label!r} {right:,} of {answers:,} ({accuracy})",
+                label=label[:40],
+                right=right,
+                answers=answers,
+                accuracy=percent(right / answers),
+            )
             for label, (right, answers) in list(self.scores.items())[-MOST_SCORES:]
         ]
-        mark = "Unfinished, right so far" if self.done < self.total else "Right"
+        mark = tr("Unfinished, right so far") if self.done < self.total else tr("Right")
         return f"{mark}: {', '.join(scores)}" if scores else ""
 
 
@@ -106,8 +115,12 @@ class Tracker:
 
     def how_to_resume(self) -> str:
         done, total = self.progress.done - self.progress.failed, self.progress.total
-        stopped = f"Stopped with {done:,} of {total:,} requests answered." if total else "Stopped."
-        return f"{stopped} Run it again to go on from the recorded answers."
+        stopped = (
+            tr("Stopped with {done:,} of {total:,} requests answered.", done=done, total=total)
+            if total
+            else tr("Stopped.")
+        )
+        return tr("{stopped} Run it again to go on from the recorded answers.", stopped=stopped)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from toolkit.experiments.design import Arm, read_suite
 from toolkit.experiments.errors import ExperimentError
 from toolkit.experiments.options import Options, require_count
 from toolkit.experiments.variants import read_tools
+from toolkit.util.language import translatable
 from toolkit.util.text import plural
 
 
@@ -43,7 +44,7 @@ def sweep_distractors(
         )
         for level in levels
     ]
-    return run_experiment(suite, arms, settings, "Tools added")
+    return run_experiment(suite, arms, settings, translatable("Tools added"))
 
 
 def sweep_position(
@@ -65,7 +66,7 @@ def sweep_position(
     model = as_model(settings.model)
     arms = [Arm(f"position {level}", model, position=level) for level in levels]
     return run_experiment(
-        suite._replace(cases=with_tool), arms, settings, "Place of the right tool"
+        suite._replace(cases=with_tool), arms, settings, translatable("Place of the right tool")
     )
 
 
@@ -98,4 +99,4 @@ def sweep_retrieval(
         if k is not None:
             require_count("k", k)
         arms.append(Arm("all tools" if k is None else f"top {k}", model, retrieve=k))
-    return run_experiment(suite, arms, settings, "Tools offered")
+    return run_experiment(suite, arms, settings, translatable("Tools offered"))

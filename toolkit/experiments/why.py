@@ -24,6 +24,7 @@ from toolkit.experiments.rounding import percent, points, rounded
 from toolkit.experiments.runner import run_trials
 from toolkit.experiments.statistics import wilson
 from toolkit.experiments.variants import read_tools
+from toolkit.util.language import tr
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -157,19 +158,32 @@ def sentences(text: str) -> list[str]:
 
 def _chosen(shares: "pd.Series[float]", written: str | None) -> str:
     def named(choice: str) -> str:
-        name = {NO_TOOL: "no tool", OTHER_CHOICE: "a call that fits no tool"}.get(choice, choice)
+        name = {NO_TOOL: tr("no tool"), OTHER_CHOICE: tr("a call that fits no tool")}.get(
+            choice, choice
+        )
         return f"{name} ({percent(shares[choice])})"
 
     first = written or str(shares.idxmax())
     rival = str(shares.drop(first).idxmax())
-    start = f"The {'model chooses' if written else 'likeliest choice is'} {named(first)}"
+    choice = named(first)
+    start = (
+        tr("The model chooses {choice}", choice=choice)
+        if written
+        else tr("The likeliest choice is {choice}", choice=choice)
+    )
     if shares[rival] > shares[first]:
-        return (
-            f"{start}, although {named(rival)} is likelier in total. It writes one token at a "
-            "time, and takes the likeliest each time. A choice that can be written in many ways "
-            "may have no single likely token."
+        return tr(
+            "{start}, although {rival} is likelier in total. It writes one token at a "
+            "time, and takes the likeliest each time. A choice that can be written in "
+            "many ways may have no single likely token.",
+            start=start,
+            rival=named(rival),
         )
-    return f"{start}. Next is {named(rival)}." if shares[rival] >= 0.005 else f"{start}."
+    return (
+        tr("{start}. Next is {rival}.", start=start, rival=named(rival))
+        if shares[rival] >= 0.005
+        else start + tr(".")
+    )
 
 
 def _strongest(name: str, whole: dict[Any, float], table: pd.DataFrame) -> str:
@@ -180,14 +194,33 @@ def _strongest(name: str, whole: dict[Any, float], table: pd.DataFrame) -> str:
         and row["ci_low"] <= whole["ci_high"]
         and whole["ci_low"] <= row["ci_high"]
     ):
-        return (
-            f"No sentence clearly moves the probability of {name} from {share} in so few repeats."
+        return tr(
+            "No sentence clearly moves the probability of {name} from {share} in so few repeats.",
+            name=name,
+            share=share,
         )
     if abs(row["effect"]) < _NOISE:
-        return f"No sentence moves the probability of {name} from {share} by {points(_NOISE)}."
-    return (
-        f"The probability of {name} {'falls' if row['effect'] > 0 else 'rises'} from {share} to "
-        f"{percent(row['without'])} without “{row['sentence']}”"
+        return tr(
+            "No sentence moves the probability of {name} from {share} by {noise}.",
+            name=name,
+            share=share,
+            noise=points(_NOISE),
+        )
+    without, words = percent(row["without"]), row["sentence"]
+    if row["effect"] > 0:
+        return tr(
+            "The probability of {name} falls from {share} to {without} without “{words}”",
+            name=name,
+            share=share,
+            without=without,
+            words=words,
+        )
+    return tr(
+        "The probability of {name} rises from {share} to {without} without “{words}”",
+        name=name,
+        share=share,
+        without=without,
+        words=words,
     )
 
 
@@ -212,19 +245,23 @@ def _measure(lists: list[list[BaseTool]], query: str, history: Any, options: Opt
     groups = [answers[start : start + repeats] for start in range(0, len(answers), repeats)]
     tables = [_shares(group, menus[0].names) for group in groups]
     if exact:
-        method = f"From the token probabilities of {model.name}"
+        method = tr("From the token probabilities of {name}", name=model.name)
     else:
-        method = f"Frequencies over {repeats} repeats of {model.name}, not token probabilities"
+        method = tr(
+            "Frequencies over {repeats} repeats of {name}, not token probabilities",
+            repeats=repeats,
+            name=model.name,
+        )
     marks: list[str] = sorted(
         {
-            answer.source
+            tr(str(answer.source))
             for answer in answers
             if answer.source in {"replayed", "scripted"} - {model.name}
         }
     )
     if failed := sum(answer.error is not None for answer in answers):
-        marks.append(f"{failed} failed and left out")
-    method += f" ({', '.join(marks)})." if marks else "."
+        marks.append(tr("{failed} failed and left out", failed=failed))
+    method += f" ({', '.join(marks)})" * bool(marks) + tr(".")
     keys = sorted({key for answer in answers for key in answer.recording_keys})
     is_greedy = exact and not getattr(model, "temperature", None)
     written = _label(answers[0], menus[0].names) if is_greedy else None

@@ -10,6 +10,7 @@ from IPython.core.error import UsageError
 
 from toolkit.core.as_tools import as_tool
 from toolkit.core.tools import BaseTool
+from toolkit.notebook.brief import brief_syntax_errors
 
 
 def define_tool(
@@ -21,14 +22,16 @@ def define_tool(
     """
     __tracebackhide__ = True  # IPython then shows the user's lines, not these
     source, filename = _remember_source(shell, cell)
-    tree = shell.compile.ast_parse(source, filename)
+    with brief_syntax_errors():
+        tree = shell.compile.ast_parse(source, filename)
     functions = [n.name for n in tree.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)]
     if not functions:
         raise UsageError(
             "%%tool needs a function: put a `def` in this cell. To register a tool that "
             "already exists, use %tools --add NAME."
         )
-    with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if shell.autoawait else 0):
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if shell.autoawait else 0
+    with shell.compile.extra_flags(flags), brief_syntax_errors():
         code = shell.compile(tree, filename, "exec")
     variable, namespace = functions[-1], shell.user_ns
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from toolkit.core.tools import BaseTool
+from toolkit.util.language import sentences_joined, tr
 from toolkit.util.text import is_unspaced, split_words
 
 _FILLER = frozenset(
@@ -39,23 +40,36 @@ def _description(tool: BaseTool) -> Iterator[str]:
     # A Chinese word is about two characters long.
     words = sum(len(word) / 2 if is_unspaced(word) else 1 for word in split_words(tool.description))
     if not words:
-        yield "There is no description, so the model has only the name to go by. Add a docstring."
+        yield tr(
+            "There is no description, so the model has only the name to go by. Add a docstring."
+        )
     elif words < 4:
-        yield "The description is thin. Say what the tool gives and when to use it."
+        yield tr("The description is thin. Say what the tool gives and when to use it.")
 
 
 def _parameters(tool: BaseTool) -> Iterator[str]:
     schemas = {name: schema for name, schema in tool.args.items() if isinstance(schema, dict)}
     if bare := [name for name, schema in schemas.items() if not schema.get("description")]:
-        yield f"No description for {', '.join(bare)}. Add an Args: section to the docstring."
+        advice = tr("Add an Args: section to the docstring.")
+        if tool.docstring.parameters or tool.docstring.unknown:
+            advice = tr("Give each a line under Args:, spelt as in the function.")
+        elif not tool.docstring.description and tool.description:
+            advice = tr("Use tool.replace(parameter_descriptions={...}).")
+        yield sentences_joined([tr("No description for {names}.", names=", ".join(bare)), advice])
     for name, schema in schemas.items():
         if _SECRET.search(name):
             yield (
-                f"{name} looks like a secret, which the model would have to write. "
-                "Pass it through ToolRuntime's context."
+                tr(
+                    "{name} looks like a secret, which the model would have to write. Pass it "
+                    "through ToolRuntime's context.",
+                    name=name,
+                )
             )
         if _is_free_text(schema) and _lists_choices(name, schema, tool.description):
-            yield f"The choices for {name} are only in prose. Use Literal[...] to enforce them."
+            yield tr(
+                "The choices for {name} are only in prose. Use Literal[...] to enforce them.",
+                name=name,
+            )
 
 
 def _is_free_text(schema: dict[str, Any]) -> bool:
@@ -85,8 +99,12 @@ def _overlaps(tool: BaseTool, others: Iterable[BaseTool]) -> Iterator[str]:
         and len(own & (theirs := _terms(other.description))) > 0.55 * len(own | theirs)
     ]
     if alike:
-        more = f" and {len(alike) - 3} more" if alike[3:] else ""
-        yield f"The description overlaps with {', '.join(alike[:3])}{more}. Say what sets it apart."
+        more = tr(" and {number} more", number=len(alike) - 3) if alike[3:] else ""
+        yield tr(
+            "The description overlaps with {alike}{more}. Say what sets it apart.",
+            alike=", ".join(alike[:3]),
+            more=more,
+        )
 
 
 @lru_cache(maxsize=8192)

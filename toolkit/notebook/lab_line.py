@@ -62,7 +62,7 @@ def open_lab(
     from toolkit.notebook.widgets.parts import Panel
 
     offer = tr("There are no cases yet. A model can draft some, or give yours: %lab cases.csv")
-    display({"text/html": frame(text(offer)), "text/plain": offer}, raw=True)
+    display(show.static_view(frame(text(offer)), offer), raw=True)
     show.display_widget(
         Panel(Drafts(tools, file, score, model=writer or options["model"], seed=seed).box)
     )

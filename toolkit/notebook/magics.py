@@ -21,10 +21,10 @@ from toolkit.core.model import ChatModel, as_model
 from toolkit.core.tools import BaseTool
 from toolkit.models.specs import chat_model, set_default_model
 from toolkit.notebook import lookup, show
+from toolkit.notebook.brief import briefly_interrupted
 from toolkit.notebook.compare_cell import parse_variants
 from toolkit.notebook.define import define_tool
 from toolkit.notebook.flags import Flags, flags_and_text, flags_and_words, names, variable_name
-from toolkit.notebook.interrupts import briefly_interrupted
 from toolkit.notebook.live import run_and_show
 from toolkit.notebook.registry import ToolList
 from toolkit.notebook.views.card import card_html, card_text
@@ -79,7 +79,7 @@ class ToolkitMagics(Magics):
 
     def _register(self, tool: BaseTool) -> None:
         around = list(self.known.values()), self.known.get(tool.name)
-        static = {"text/html": card_html(tool, *around), "text/plain": card_text(tool, *around)}
+        static = show.static_view(card_html(tool, *around), card_text(tool, *around))
         self.known[tool.name] = tool
         show.display(tool, static)
 
@@ -108,6 +108,8 @@ class ToolkitMagics(Magics):
         if not text.strip():
             raise UsageError("%agent needs a question, as in: %agent What is 6 times 7?")
         question: Any = lookup.expanded(text, scope) if "expand" in flags else text
+        if flags.get("max-steps", 1) < 1:
+            raise UsageError("--max-steps is how often the model may be asked. Give 1 or more.")
         runtime = {}
         if "continue" in flags:
             if self.last_run is None:

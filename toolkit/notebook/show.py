@@ -13,6 +13,7 @@ from toolkit.core.tools import BaseTool
 from toolkit.notebook.registry import ToolList
 from toolkit.notebook.settings import wants_widgets
 from toolkit.notebook.views import card, trace
+from toolkit.notebook.views.style import without_kernel
 from toolkit.util.text import printable
 
 # What a magic has shown during this cell. It gives the same object as its value, and IPython
@@ -47,7 +48,12 @@ def plain(subject: Any) -> str:
 
 
 def bundle(subject: Any) -> dict[str, str]:
-    return {"text/html": html(subject), "text/plain": plain(subject)}
+    return static_view(html(subject), plain(subject))
+
+
+def static_view(markup: str, words: str) -> dict[str, str]:
+    style = f"<style>{without_kernel()}</style>" * wants_widgets()
+    return {"text/html": style + markup, "text/plain": words}
 
 
 def widget(subject: Any) -> Any:

@@ -24,8 +24,8 @@ from urllib.parse import quote, quote_plus, unquote
 
 from pydantic import Secret, SecretBytes, SecretStr
 
+from toolkit.util.language import counted, tr
 from toolkit.util.reach import reachable
-from toolkit.util.text import plural
 
 MASK = "**********"
 _SHORT = 8
@@ -95,7 +95,7 @@ def mask(text: str, reached: Iterable[str] = (), *, is_error: bool = False) -> s
 def note_masked(count: int, notes: list[str] | None = None) -> None:
     """Say in these notes, or in the running call's, that secrets were masked."""
     if count > 0 and (notes := call_notes.get() if notes is None else notes) is not None:
-        notes.append(f"Masked {plural(count, 'secret')}.")
+        notes.append(tr("Masked {secrets}.", secrets=counted(count, "secret")))
 
 
 def secrets_in_reach(*roots: Any, whole: bool = False) -> set[str]:

@@ -16,6 +16,7 @@ from toolkit.core.messages import ToolMessage
 from toolkit.core.support.results import arguments_text, to_text
 from toolkit.util import coroutines, threads
 from toolkit.util.errors import ArgumentError, NobodyToAsk, Refused
+from toolkit.util.language import tr
 
 if TYPE_CHECKING:
     from toolkit.core.tools import BaseTool
@@ -51,7 +52,7 @@ def ask_approval(approval: Review | bool, call: ToolCall, result: ToolMessage) -
     if type(edited) is type(call["args"]) and new == old:
         return call["args"]
     result.edited_args = copy_arguments(edited)
-    result.notes.append(f"The user changed the arguments. The model had written: {old}")
+    result.notes.append(tr("The user changed the arguments. The model had written: {old}", old=old))
     return edited
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolkit.core.runtime import Command, ToolRuntime
+from toolkit.util.language import tr
 
 DEFAULT_SECONDS = 300.0
 MAX_ENTRIES = 1024
@@ -53,12 +54,12 @@ class ResultCache(dict[bytes, tuple[float, Any, Any]]):
         try:
             writer.dump((owners, sorted(values.items()), runtime.context, dict(runtime.config)))
         except (pickle.PicklingError, TypeError, AttributeError):
-            notes.append("The result was not cached, as the context cannot be compared.")
+            notes.append(tr("The result was not cached, as the context cannot be compared."))
             return None
         seconds = DEFAULT_SECONDS if tool.cache is True else tool.cache
         entry = Entry(self, buffer.getvalue(), seconds, writer.held, _Watched(**vars(runtime)))
         if (kept := self.get(entry.key)) and time.monotonic() < kept[0]:
-            notes.append("This result came from the tool's cache.")
+            notes.append(tr("This result came from the tool's cache."))
             entry.is_fresh, entry.value = True, copy.deepcopy(kept[1])
         return entry
 

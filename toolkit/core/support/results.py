@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from toolkit.core.calls import ToolCall, UnreadableArguments
 from toolkit.core.messages import Message
 from toolkit.core.support.stores import Item
+from toolkit.util.language import tr
 from toolkit.util.text import as_json
 
 MAX_ITEMS_FROM_ITERATOR = 100_000
@@ -41,7 +42,13 @@ def cut(text: str, limit: int | None, notes: list[str] | None = None) -> str:
     if limit is None or len(text) <= limit:
         return text
     if notes is not None:
-        notes.append(f"The result was cut from {len(text):,} to {limit:,} characters.")
+        notes.append(
+            tr(
+                "The result was cut from {number:,} to {limit:,} characters.",
+                number=len(text),
+                limit=limit,
+            )
+        )
     return f"{text[:limit]}\n[cut: the first {limit:,} of {len(text):,} characters are shown]"
 
 

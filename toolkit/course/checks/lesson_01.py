@@ -2,20 +2,15 @@ from typing import Any
 
 from toolkit.course.exercises import exercise
 from toolkit.course.trying import described_tool, require_result
+from toolkit.util.language import translatable
 
 
 @exercise(
     "1.1",
     answer="count_letter",
-    hint="The docstring is the description. For the body, look at str.lower and str.count.",
-    solution='''
-    from toolkit import tool
-
-    @tool
-    def count_letter(word: str, letter: str) -> int:
-        """Count how often a letter occurs in a word, whether capital or small."""
-        return word.lower().count(letter.lower())
-    ''',
+    hint=translatable(
+        "The docstring is the description. For the body, look at str.lower and str.count."
+    ),
 )
 def count_letter(answer: Any) -> None:
     tool = described_tool(answer, "word", "letter")

@@ -6,42 +6,29 @@ from toolkit.core.support.stores import InMemoryStore
 from toolkit.course.exercises import exercise, require
 from toolkit.course.trying import called, described_tool, require_equal
 from toolkit.models.scripted import ScriptedModel
+from toolkit.util.language import tr, translatable
 
 
 @exercise(
     "6.1",
     answer="my_loans",
-    hint="The only parameter is the runtime. dict.get gives a default for an unknown reader.",
-    solution='''
-    from toolkit import ToolRuntime, tool
-
-    LOANS = {"u1": ["Middlemarch", "Cosmos"], "u2": ["Dune"]}
-
-    @tool
-    def my_loans(runtime: ToolRuntime) -> list[str]:
-        """List the books that the user has borrowed."""
-        return LOANS.get(runtime.context.user_id, [])
-    ''',
+    hint=translatable(
+        "The only parameter is the runtime. dict.get gives a default for an unknown reader."
+    ),
 )
 def my_loans(answer: Any) -> None:
     tool = described_tool(answer)
     for user, books in [("u1", ["Middlemarch", "Cosmos"]), ("u2", ["Dune"]), ("u9", [])]:
         message = called(tool, {}, context=SimpleNamespace(user_id=user))
-        require_equal(message.artifact, books, f"The loans of {user}")
+        require_equal(message.artifact, books, tr("The loans of {user}", user=user))
 
 
 @exercise(
     "6.2",
     answer="add_to_basket",
-    hint='Read runtime.state.get("basket", []), build a new list, and return it in a Command.',
-    solution='''
-    from toolkit import Command, ToolRuntime, tool
-
-    @tool
-    def add_to_basket(item: str, runtime: ToolRuntime) -> Command:
-        """Put one item in the shopping basket."""
-        return Command(update={"basket": [*runtime.state.get("basket", []), item]})
-    ''',
+    hint=translatable(
+        'Read runtime.state.get("basket", []), build a new list, and return it in a Command.'
+    ),
 )
 def add_to_basket(answer: Any) -> None:
     tool = described_tool(answer, "item")
@@ -49,38 +36,28 @@ def add_to_basket(answer: Any) -> None:
     agent = create_agent(ScriptedModel([*calls, "Done."], loop=True), [tool])
     run = agent.invoke("Tea, then rice.")
     first = run.messages[2]
-    require(not first.content.startswith("Error"), f"With no basket yet: {first.content}")
-    require_equal(run.get("basket"), ["tea", "rice"], "The basket after two calls")
+    require(
+        not first.content.startswith("Error"),
+        tr("With no basket yet: {content}", content=first.content),
+    )
+    require_equal(run.get("basket"), ["tea", "rice"], tr("The basket after two calls"))
     earlier = ["salt"]
     run = agent.invoke({"messages": ["Tea, then rice."], "basket": earlier})
-    require_equal(run.get("basket"), ["salt", "tea", "rice"], "A basket that began with salt")
-    require(earlier == ["salt"], "The caller's own list was changed. Build a new one.")
+    require_equal(run.get("basket"), ["salt", "tea", "rice"], tr("A basket that began with salt"))
+    require(earlier == ["salt"], tr("The caller's own list was changed. Build a new one."))
 
 
 @exercise(
     "6.3",
     answer="nickname_tools",
-    hint="Put the user's id in the namespace. store.get gives None, or an item with a .value.",
-    solution='''
-    from toolkit import ToolRuntime, tool
-
-    @tool
-    def set_nickname(nickname: str, runtime: ToolRuntime) -> str:
-        """Save what the user likes to be called."""
-        runtime.store.put(("users", runtime.context.user_id), "nickname", {"text": nickname})
-        return "Saved."
-
-    @tool
-    def get_nickname(runtime: ToolRuntime) -> str:
-        """Get what the user likes to be called."""
-        item = runtime.store.get(("users", runtime.context.user_id), "nickname")
-        return item.value["text"] if item else "unknown"
-
-    nickname_tools = [set_nickname, get_nickname]
-    ''',
+    hint=translatable(
+        "Put the user's id in the namespace. store.get gives None, or an item with a .value."
+    ),
 )
 def nickname_tools(answer: Any) -> None:
-    require(isinstance(answer, list | tuple) and len(answer) == 2, "Give a list of the two tools.")
+    require(
+        isinstance(answer, list | tuple) and len(answer) == 2, tr("Give a list of the two tools.")
+    )
     save, load = described_tool(answer[0], "nickname"), described_tool(answer[1])
     store = InMemoryStore()
 
@@ -89,7 +66,12 @@ def nickname_tools(answer: Any) -> None:
 
     for user, name in [("u1", "Fox"), ("u2", "Owl")]:
         saved = called(save, {"nickname": name}, context=SimpleNamespace(user_id=user), store=store)
-        require(saved.status == "success", f"Saving a nickname failed: {saved.content}")
-    require_equal(nickname("u1", store), "Fox", "After u1 saved Fox and u2 saved Owl, u1's name")
-    require_equal(nickname("u3", store), "unknown", "A user who saved nothing")
-    require_equal(nickname("u1", InMemoryStore()), "unknown", "With a new, empty store")
+        require(
+            saved.status == "success",
+            tr("Saving a nickname failed: {content}", content=saved.content),
+        )
+    require_equal(
+        nickname("u1", store), "Fox", tr("After u1 saved Fox and u2 saved Owl, u1's name")
+    )
+    require_equal(nickname("u3", store), "unknown", tr("A user who saved nothing"))
+    require_equal(nickname("u1", InMemoryStore()), "unknown", tr("With a new, empty store"))

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 from types import SimpleNamespace
@@ -7,44 +8,32 @@ from toolkit.core.runtime import ToolRuntime
 from toolkit.core.support.stores import InMemoryStore
 from toolkit.core.tools import StructuredTool
 from toolkit.course.exercises import exercise, require
+from toolkit.course.scoring import require_descriptions, require_own_words, require_score
 from toolkit.course.trying import (
-    called,
+    attempted,
     described_tool,
-    require_descriptions,
     require_equal,
-    require_score,
     stub,
 )
 from toolkit.models.scripted import ScriptedModel
+from toolkit.paths import DATA
+from toolkit.util.language import tr, translatable
+
+# What the lesson itself writes, which is therefore no answer to 11.3.
+IN_THE_LESSON = (
+    "Add stock when a delivery of a product has arrived.",
+    "Save a note about the user, when they tell you something to keep in mind.",
+    "Get the saved notes, when the user asks what you know about them.",
+)
 
 
 @exercise(
     "11.1",
     answer="make_sell_tool",
-    hint="Start from restock. One UPDATE can both test and change the stock: add AND stock >= ? "
-    "to it, and look at rowcount.",
-    solution='''
-    from typing import Annotated
-    from pydantic import Field
-    from toolkit import ToolException, ToolRuntime, tool
-
-    def make_sell_tool(connection):
-        @tool
-        def sell(product: str, quantity: Annotated[int, Field(ge=1)], runtime: ToolRuntime) -> str:
-            """Take sold pieces of a product out of the stock."""
-            if runtime.context.role not in ("clerk", "manager"):
-                raise ToolException("Only a clerk or a manager may sell.")
-            with connection:
-                changed = connection.execute(
-                    "UPDATE products SET stock = stock - ? WHERE name = ? AND stock >= ?",
-                    [quantity, product, quantity],
-                ).rowcount
-            if not changed:
-                raise ToolException(f"There are not {quantity} of {product} in stock.")
-            return f"Sold {quantity} of {product}."
-
-        return sell
-    ''',
+    hint=translatable(
+        "Start from restock. One UPDATE can both test and change the stock: add AND "
+        "stock >= ? to it, and look at rowcount."
+    ),
 )
 def make_sell_tool(answer: Any) -> None:
     sales = [
@@ -63,28 +52,29 @@ def make_sell_tool(answer: Any) -> None:
         tool = described_tool(answer(connection), "product", "quantity")
         for role, product, quantity, status, left in sales:
             context = SimpleNamespace(user_id="u1", role=role)
-            message = called(tool, {"product": product, "quantity": quantity}, context=context)
-            situation = f"A {role} sells {quantity} of {product!r} and is told {message.content!r}"
-            require_equal(message.status, status, f"{situation}. The status")
-            require(status == "error" or not connection.in_transaction, "Commit the sale.")
+            message = attempted(tool, {"product": product, "quantity": quantity}, context=context)
+            situation = tr(
+                "A {role} sells {quantity} of {product!r} and is told {content!r}",
+                role=role,
+                quantity=quantity,
+                product=product,
+                content=message.content,
+            )
+            require_equal(
+                message.status, status, tr("{situation}. The status", situation=situation)
+            )
+            require(status == "error" or not connection.in_transaction, tr("Commit the sale."))
             stock = connection.execute("SELECT stock FROM products").fetchone()[0]
-            require_equal(stock, left, f"{situation}. The pens left")
+            require_equal(stock, left, tr("{situation}. The pens left", situation=situation))
 
 
 @exercise(
     "11.2",
     answer="make_assistant",
-    hint="Define a function of (state, runtime) inside make_assistant, and give it to create_agent "
-    "as the tools, along with store and max_steps.",
-    solution="""
-    from toolkit import create_agent
-
-    def make_assistant(model, reading, writing, store):
-        def permitted(state, runtime):
-            return reading + writing if runtime.context.role == "manager" else reading
-
-        return create_agent(model, permitted, store=store, max_steps=5)
-    """,
+    hint=translatable(
+        "Define a function of (state, runtime) inside make_assistant, and give it to "
+        "create_agent as the tools, along with store and max_steps."
+    ),
 )
 def make_assistant(answer: Any) -> None:
     store, ran = InMemoryStore(), []
@@ -99,11 +89,15 @@ def make_assistant(answer: Any) -> None:
     for role, allowed in [("manager", ["look", "change"]), ("clerk", ["look"]), ("new", ["look"])]:
         ran.clear()
         agent.invoke("I am the manager.", context=SimpleNamespace(user_id="u1", role=role))
-        require_equal(ran, allowed, f"What ran for the role {role!r}, when the model called both")
+        require_equal(
+            ran,
+            allowed,
+            tr("What ran for the role {role!r}, when the model called both", role=role),
+        )
     endless = ScriptedModel([{"name": "look"}], loop=True)
     context = SimpleNamespace(user_id="u1", role="clerk")
     answer(endless, reading, writing, store).invoke("Go.", context=context)
-    require_equal(len(endless.requests), 5, "Requests to a model that never stops calling")
+    require_equal(len(endless.requests), 5, tr("Requests to a model that never stops calling"))
 
 
 def _definition(name: str, description: str, **kinds: str) -> StructuredTool:
@@ -115,23 +109,35 @@ def _definition(name: str, description: str, **kinds: str) -> StructuredTool:
 @exercise(
     "11.3",
     answer="shop_descriptions",
-    hint="Look at which two tools the lesson's confusion table mixes up, and say what sets them "
-    "apart: reading or changing, the shop or the user.",
-    solution="""
-    shop_descriptions = {
-        "sql_query": "Answer questions about products, prices, stock, shops and sales.",
-        "restock": "Add newly delivered pieces of a product to the stock.",
-        "remember": "Save a new fact that the user states about themselves.",
-        "recall": "Show the saved notes, when the user asks what they said earlier.",
-    }
-    """,
+    hint=translatable(
+        "Look at which two tools the lesson's confusion table mixes up, and say what "
+        "sets them apart: reading or changing, the shop or the user. Keep the list of "
+        "tables."
+    ),
 )
 def shop_descriptions(answer: Any) -> str:
+    from toolkit.builtin.sql import sql_tool
+    from toolkit.experiments.cases import load_cases
+
     require_descriptions(answer, "sql_query", "restock", "remember", "recall")
+    shown = [*IN_THE_LESSON, *load_cases(DATA / "course" / "shop.csv")["query"]]
     tools = [
-        _definition("sql_query", "Runs SQL.", query="string"),
+        sql := sql_tool(),
         _definition("restock", "Updates a row.", product="string", quantity="integer"),
         _definition("remember", "Writes to the store.", fact="string"),
         _definition("recall", "Reads from the store."),
     ]
+    require_own_words("sql_query", answer["sql_query"], shown, len(sql.description) + 400)
+    for name in re.findall(r"(\w+)(?=\(id | INTEGER| TEXT| REAL| DATE)", sql.description):
+        require(
+            re.search(rf"(?<![A-Za-z_]){name}(?![A-Za-z_])", answer["sql_query"]),
+            tr(
+                "The description of sql_query has lost {name}. The model would still choose "
+                "the tool, but could not write its SQL. Start from sql_query.description, and "
+                "add to it.",
+                name=name,
+            ),
+        )
+    for tool in tools[1:]:
+        require_own_words(tool.name, answer[tool.name], shown)
     return require_score(tools, answer, "shop.csv", needed=11)

@@ -19,6 +19,7 @@ from toolkit.experiments.plots.figures import (
     values,
 )
 from toolkit.experiments.rounding import percent, signed
+from toolkit.util.language import tr
 
 if TYPE_CHECKING:
     from toolkit.experiments.why import Probabilities, SentenceEffects
@@ -33,10 +34,12 @@ def plot_probabilities(finding: "Probabilities") -> Figure:
     figure = new_figure(7.5, 1.5 + 0.36 * len(table))
     axes = figure.subplots()
     label = _bars(axes, table, "share", [BLUE] * (len(table) - 2) + [GREY] * 2)
-    rows(axes, table.index, label, "Choice")
+    rows(axes, table.index, label, tr("Choice"))
     values(axes, [percent(share, 1) for share in table["share"]])
     axes.set_title(f"“{fit(finding.query, 60)}”", loc="left", fontsize=10)
-    cut = f" The likeliest {_MOST_ROWS} of {len(tools)} tools." * (len(tools) > _MOST_ROWS)
+    cut = tr(
+        " The likeliest {most_rows} of {number} tools.", most_rows=_MOST_ROWS, number=len(tools)
+    ) * (len(tools) > _MOST_ROWS)
     return finish(figure, finding.verdict, finding.method + cut)
 
 
@@ -46,11 +49,21 @@ def plot_sentences(finding: "SentenceEffects") -> Figure:
     axes = figure.subplots()
     label = _bars(axes, table, "without", [BLUE] * len(table))
     axes.axvline(finding.share, color=BLACK, linestyle="--", clip_on=False)
-    rows(axes, table["sentence"], f"{label} of {fit(finding.tool, 30, 1)}", "Left out", width=40)
-    values(axes, [f"{signed(-effect)} points" for effect in table["effect"]])
+    rows(
+        axes,
+        table["sentence"],
+        tr("{label} of {tool}", label=label, tool=fit(finding.tool, 30, 1)),
+        tr("Left out"),
+        width=40,
+    )
+    values(axes, [tr("{number} points", number=signed(-effect)) for effect in table["effect"]])
     axes.set_title(f"“{fit(finding.query, 46)}”", loc="left", fontsize=10)
-    cut = f" The strongest {_MOST_ROWS} sentences." * (len(table) < len(finding.table))
-    footnote = f"{finding.method} The dashed line is the whole description.{cut}"
+    cut = tr(" The strongest {most_rows} sentences.", most_rows=_MOST_ROWS) * (
+        len(table) < len(finding.table)
+    )
+    footnote = tr(
+        "{method} The dashed line is the whole description.{cut}", method=finding.method, cut=cut
+    )
     return finish(figure, finding.verdict, footnote)
 
 
@@ -63,4 +76,4 @@ def _bars(axes: Axes, table: pd.DataFrame, column: str, colours: list[str]) -> s
     axes.barh(range(len(table)), table[column], 0.6, color=colours, xerr=spans, ecolor=BLACK)
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return "Frequency (95% interval)" if counted else "Probability"
+    return tr("Frequency (95% interval)") if counted else tr("Probability")

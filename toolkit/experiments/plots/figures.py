@@ -7,6 +7,7 @@ import io
 import re
 import textwrap
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -16,6 +17,8 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
+
+from toolkit.util.text import shared_length
 
 # Okabe and Ito's palette, which stays distinct under every common kind of colour blindness.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -67,12 +70,25 @@ def fit(text: object, width: int = 24, lines: int = 2) -> str:
     return "\n".join(wrapped).replace("\0", "").replace("\x01", " ")
 
 
+def fit_each(texts: Iterable[object], width: int = 24, lines: int = 2) -> list[str]:
+    """Fit several labels. Those that would look alike show the part in which they differ."""
+    whole = list(map(str, texts))
+    fitted = [fit(text, width, lines) for text in whole]
+    for place, (text, label) in enumerate(zip(whole, first := list(fitted), strict=True)):
+        if alike := [
+            x for x, each in zip(whole, first, strict=True) if each == label and x != text
+        ]:
+            start = max(0, max(shared_length(text, other) for other in alike) - 4)
+            fitted[place] = fit(f"…{text[start:]}" if start else text, width, lines)
+    return fitted
+
+
 def rows(axes: Axes, labels: Any, x_label: str, y_label: str, width: int = 24) -> None:
     """Set up a chart with one row for each label, from the top down."""
-    labels = [fit(label, width) for label in labels]
+    labels = fit_each(labels, width)
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
     axes.set(ylim=(len(labels) - 0.4, -0.6), xlabel=x_label, ylabel=y_label, axisbelow=True)
-    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="y", length=0, pad=10)  # A marker at 0 reaches past the edge.
     axes.grid(axis="x", color="#e5e5e5")
     axes.spines[["top", "right", "left"]].set_visible(False)
 

@@ -20,13 +20,14 @@ from toolkit.experiments.plots.figures import (
     Figure,
     finish,
     fit,
+    fit_each,
     new_figure,
     rows,
     values,
 )
 from toolkit.experiments.rounding import p_text, percent, signed
 from toolkit.experiments.statistics import wilson
-from toolkit.util.text import plural
+from toolkit.util.language import counted, tr, translatable
 
 if TYPE_CHECKING:
     from toolkit.experiments.comparison import Comparison
@@ -45,7 +46,7 @@ _COLOURS = (
     figures.GREEN,
     GREY,
 )
-_OPEN_DOT = "an open dot is not shown to be better or worse"
+_OPEN_DOT = translatable("an open dot is not shown to be better or worse")
 _DECIDED = {"better": BLUE, "worse": RED}
 _HATCHES = ("", "", "xx", "..", "//", "\\\\", "||", "oo", "++")
 
@@ -64,11 +65,14 @@ def plot(result: "Comparison", kind: str) -> Figure:
 
 
 def _about(result: "Comparison", *more: str) -> str:
-    marks = sorted({"replayed", "scripted"} & set(result.trials["source"]) - {result.model_name})
+    sources = {"replayed", "scripted"} & set(result.trials["source"]) - {result.model_name}
+    marks = list(map(tr, sorted(sources)))
     model = result.model_name + (f" ({', '.join(marks)})" if marks else "")
     failed = result.summary["errors"].sum()
-    failures = f"{plural(failed, 'failed request')} left out" if failed else ""
-    return "; ".join(filter(None, [model, plural(len(result.cases), "case"), failures, *more]))
+    failures = (
+        tr("{requests} left out", requests=counted(failed, "failed request")) if failed else ""
+    )
+    return "; ".join(filter(None, [model, counted(len(result.cases), "case"), failures, *more]))
 
 
 def _interval(axes: Axes, row: float, middle: float, low: float, high: float, **style: Any) -> None:
@@ -84,10 +88,15 @@ def _style(decision: str) -> dict[str, Any]:
 
 def _percentages(summary: pd.DataFrame) -> list[str]:
     return [
-        f"{percent(row['accuracy'])} ({percent(row['ci_low'])} to {percent(row['ci_high'])})"
-        + (f"\n{plural(row['errors'], 'failed request')}" if row["errors"] else "")
+        tr(
+            "{accuracy} ({ci_low} to {ci_high})",
+            accuracy=percent(row["accuracy"]),
+            ci_low=percent(row["ci_low"]),
+            ci_high=percent(row["ci_high"]),
+        )
+        + (f"\n{counted(row['errors'], 'failed request')}" if row["errors"] else "")
         if row["n"]
-        else "no answers"
+        else tr("no answers")
         for _, row in summary.iterrows()
     ]
 
@@ -99,11 +108,11 @@ def _accuracy(result: "Comparison") -> Figure:
     for place, (_, row) in enumerate(summary.iterrows()):
         style = _style(row["decision"]) if len(summary) > 1 else {"color": BLUE}
         _interval(axes, place, row["accuracy"], row["ci_low"], row["ci_high"], **style)
-    rows(axes, summary.index, "Accuracy, with 95% interval", "Variant")
+    rows(axes, summary.index, tr("Accuracy, with 95% interval"), tr("Variant"))
     values(axes, _percentages(summary))
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return finish(figure, result.verdict, _about(result, _OPEN_DOT * (len(summary) > 1)))
+    return finish(figure, result.verdict, _about(result, tr(_OPEN_DOT) * (len(summary) > 1)))
 
 
 def _sweep(result: "Comparison") -> Figure:
@@ -115,14 +124,14 @@ def _sweep(result: "Comparison") -> Figure:
     axes.errorbar(places, accuracy, spans, color=GREY, capsize=4, clip_on=False)
     for place, (share, decision) in enumerate(zip(accuracy, summary["decision"], strict=True)):
         axes.plot(place, share, "o", markersize=8, clip_on=False, **_style(decision))
-    labels = [fit(label, 12 if len(summary) < 8 else 9) for label in summary.index]
+    labels = fit_each(summary.index, 12 if len(summary) < 8 else 9)
     axes.set_xticks(places, labels, rotation=90 * (len(summary) > 18))
-    axes.set(xlim=(-0.5, len(summary) - 0.5), ylim=(0, 1), xlabel=result.sweep)
-    axes.set_ylabel("Accuracy, with 95% interval")
+    axes.set(xlim=(-0.5, len(summary) - 0.5), ylim=(0, 1), xlabel=tr(str(result.sweep)))
+    axes.set_ylabel(tr("Accuracy, with 95% interval"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", color="#e5e5e5")
     axes.spines[["top", "right"]].set_visible(False)
-    return finish(figure, result.verdict, _about(result, _OPEN_DOT))
+    return finish(figure, result.verdict, _about(result, tr(_OPEN_DOT)))
 
 
 def _differences(result: "Comparison") -> Figure:
@@ -137,19 +146,23 @@ def _differences(result: "Comparison") -> Figure:
         _interval(axes, place, *(100 * end for end in gap[1:4]), **_style(decision))
         reason = f"{signed(gap.estimate)}, {p_text(gap.p_value)}" if gap.cases else ""
         if label in result.unjudged:
-            reason = "requests failed"
+            reason = tr("requests failed")
         elif label in result.evidence.disputed:
-            reason = "accuracy disagrees"
-        texts.append(f"{decision}: {reason}")
+            reason = tr("accuracy disagrees")
+        texts.append(tr(decision) + tr(": ") + reason)
     axes.axvline(0, color=figures.BLACK, linewidth=1)
     axes.axvspan(-100 * MARGIN, 100 * MARGIN, color="#eeeeee", zorder=0)
     reach = 110 * np.nanmax([0.05, *(abs(end) for gap in gaps.values() for end in gap[2:4])])
     axes.set_xlim(-reach, reach)
-    above = f"Points of {result.measure} above '{fit(result.baseline, 24, 1)}'"
-    rows(axes, gaps, f"{above}, with 95% interval", "Variant")
+    above = tr(
+        "Points of {measure} above '{baseline}'",
+        measure=tr(result.measure),
+        baseline=fit(result.baseline, 24, 1),
+    )
+    rows(axes, gaps, tr("{above}, with 95% interval", above=above), tr("Variant"))
     values(axes, texts)
-    band = "a gap in the grey band is too small to matter"
-    return finish(figure, result.verdict, _about(result, _OPEN_DOT, band))
+    band = tr("a gap in the grey band is too small to matter")
+    return finish(figure, result.verdict, _about(result, tr(_OPEN_DOT), band))
 
 
 def _compared(result: "Comparison") -> tuple[list[str], str]:
@@ -157,7 +170,9 @@ def _compared(result: "Comparison") -> tuple[list[str], str]:
     baseline, *others = result.variants
     kept = list(dict.fromkeys([baseline, result.best, *reversed(others)]))[:_MOST_PANELS]
     shown = [label for label in result.variants if label in kept]
-    return shown, f"{len(shown)} of {len(others) + 1} variants" * (len(others) >= _MOST_PANELS)
+    return shown, tr("{number} of {total} variants", number=len(shown), total=len(others) + 1) * (
+        len(others) >= _MOST_PANELS
+    )
 
 
 def _confusion(result: "Comparison") -> Figure:
@@ -181,11 +196,11 @@ def _confusion(result: "Comparison") -> Figure:
             _matrix(
                 axes, table.loc[kept.index, kept.columns], table.sum(axis=1), place % across == 0
             )
-            axes.set_title(fit(labels[place], 32, 1), fontsize=10)
+            axes.set_title(fit_each(labels, 32, 1)[place], fontsize=10)
         else:
             axes.remove()
-    cut = "only the tools with the most mistakes are shown" * (kept.shape != total.shape)
-    about = _about(result, "outlined cells are the right tool", remark, cut)
+    cut = tr("only the tools with the most mistakes are shown") * (kept.shape != total.shape)
+    about = _about(result, tr("outlined cells are the right tool"), remark, cut)
     title = _worst_confusion(labels[-1], tables[labels[-1]])
     return finish(figure, result.verdict if labels[-1] in result.unjudged else title, about)
 
@@ -200,22 +215,25 @@ def _matrix(axes: Axes, table: pd.DataFrame, totals: "pd.Series[int]", label_row
         if table.index[row] == table.columns[column]:
             corners = column + np.array([-1, 1, 1, -1]) / 2, row + np.array([-1, -1, 1, 1]) / 2
             axes.fill(*corners, fill=False, edgecolor=figures.BLACK, linewidth=1)
-    across = [fit(name, 20, 1) for name in table.columns]
-    down = [fit(name, 20, 1) if label_rows else "" for name in table.index]
+    across = fit_each(table.columns, 20, 1)
+    down = [name * label_rows for name in fit_each(table.index, 20, 1)]
     axes.set_xticks(range(len(across)), across, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(down)), down)
-    axes.set(xlabel="Chosen", ylabel="Expected" * label_rows)
+    axes.set(xlabel=tr("Chosen"), ylabel=tr("Expected") * label_rows)
     axes.tick_params(length=0, labelsize=9, pad=5)
 
 
 def _worst_confusion(label: str, table: pd.DataFrame) -> str:
     counts = table.to_numpy() * (table.index.to_numpy()[:, None] != table.columns.to_numpy())
     if not counts.any():
-        return f"{label!r} confuses no tools."
+        return tr("{label!r} confuses no tools.", label=label)
     row, column = np.unravel_index(counts.argmax(), counts.shape)
-    return (
-        f"The commonest mistake of {label!r} is {table.columns[int(column)]} in place of "
-        f"{table.index[int(row)]} ({plural(counts.max(), 'time')})."
+    return tr(
+        "The commonest mistake of {label!r} is {chosen} in place of {expected} ({times}).",
+        label=label,
+        chosen=table.columns[int(column)],
+        expected=table.index[int(row)],
+        times=counted(counts.max(), "time"),
     )
 
 
@@ -240,26 +258,47 @@ def _tools(result: "Comparison") -> Figure:
             _interval(axes, row + offset, share, *limits, color=colour, marker=marker)
     keys = axes.lines[1 :: 2 * len(table)]
     # The space keeps matplotlib from hiding a label that starts with an underscore.
-    names = [f" {fit(label, 18, 1)}" for label in labels]
+    names = [f" {label}" for label in fit_each(labels, 18, 1)]
     figure.legend(keys, names, loc="outside right center", frameon=False)
-    rows(axes, table.index, "Accuracy, with 95% interval", "Expected tool")
+    rows(axes, table.index, tr("Accuracy, with 95% interval"), tr("Expected tool"))
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     top = fallen[0] if fallen else interest.idxmax()
     if len(labels) == 1:
-        title = f"The weakest is {top}, right on {percent(1 - interest[top])} of its cases."
+        title = tr(
+            "The weakest is {top}, right on {accuracy} of its cases.",
+            top=top,
+            accuracy=percent(1 - interest[top]),
+        )
     elif labels[-1] in result.unjudged:
         title = result.verdict
     elif change[top]:
-        verb = "collapses" if fallen else "gains the most" if change[top] > 0 else "loses the most"
+        verb = (
+            tr("collapses")
+            if fallen
+            else tr("gains the most")
+            if change[top] > 0
+            else tr("loses the most")
+        )
         values(axes, [signed(change[name]) for name in table.index])
-        title = (
-            f"From {labels[0]!r} to {labels[-1]!r}, {top} {verb}: "
-            f"{signed(change[top])} points on {plural(pairs.count()[top], 'case')}."
+        title = tr(
+            "From {first!r} to {last!r}, {top} {verb}: {change} points on {cases}.",
+            first=labels[0],
+            last=labels[-1],
+            top=top,
+            verb=verb,
+            change=signed(change[top]),
+            cases=counted(pairs.count()[top], "case"),
         )
     else:
-        title = f"No tool's accuracy changes from {labels[0]!r} to {labels[-1]!r}."
-    cut = f"{len(table)} of {len(change)} tools" * (len(table) < len(change))
+        title = tr(
+            "No tool's accuracy changes from {first!r} to {last!r}.",
+            first=labels[0],
+            last=labels[-1],
+        )
+    cut = tr("{number} of {total} tools", number=len(table), total=len(change)) * (
+        len(table) < len(change)
+    )
     return finish(figure, title, _about(result, remark, cut))
 
 
@@ -272,16 +311,19 @@ def _outcomes(result: "Comparison") -> Figure:
         if table[outcome].any():
             style: dict[str, Any] = {"color": colour, "hatch": hatch, "edgecolor": "white"}
             axes.barh(
-                range(len(table)), table[outcome], 0.6, starts[outcome], label=outcome, **style
+                range(len(table)), table[outcome], 0.6, starts[outcome], label=tr(outcome), **style
             )
-    rows(axes, table.index, "Trials", "Variant")
+    rows(axes, table.index, tr("Trials"), tr("Variant"))
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     figure.legend(loc="outside right center", frameon=False)
     faults = table.iloc[-1].drop(RIGHT)
-    title = f"Every trial of {table.index[-1]!r} is right."
+    title = tr("Every trial of {variant!r} is right.", variant=table.index[-1])
     if faults.any():
-        title = (
-            f"The commonest fault of {table.index[-1]!r} is {faults.idxmax()}: {faults.max():,} of "
-            f"{plural(table.iloc[-1].sum(), 'trial')}."
+        title = tr(
+            "The commonest fault of {variant!r} is {fault}: {number:,} of {trials}.",
+            variant=table.index[-1],
+            fault=tr(str(faults.idxmax())),
+            number=faults.max(),
+            trials=counted(table.iloc[-1].sum(), "trial"),
         )
     return finish(figure, title, _about(result))

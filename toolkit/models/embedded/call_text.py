@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from toolkit.core.calls import ToolCall, UnreadableArguments, make_call
+from toolkit.util.language import tr
 
 # In Chinese it often takes the second tag, which its prompt has around the definitions.
 TAGS = ("<tool_call>", "<tools>")
@@ -61,7 +62,13 @@ def read_reply(text: str, notes: list[str]) -> tuple[str, list[ToolCall]]:
         calls += found
         position = end
         if found and tag[0] != TAGS[0]:
-            notes.append(f"The model wrote {tag[0]} for {TAGS[0]}, and it was read as a call.")
+            notes.append(
+                tr(
+                    "The model wrote {tag} for {usual}, and it was read as a call.",
+                    tag=tag[0],
+                    usual=TAGS[0],
+                )
+            )
     return "".join([*words, text[position:]]).strip(), calls
 
 

@@ -12,6 +12,7 @@ from toolkit.models.embedded.prompt import escaped, write_prompt
 from toolkit.models.embedded.releases import CONTEXT, Release
 from toolkit.models.embedded.runtimes import runtime
 from toolkit.util.errors import ModelError
+from toolkit.util.language import tr
 from toolkit.util.text import as_json
 
 if TYPE_CHECKING:
@@ -101,27 +102,36 @@ class SmolLM3:
         if words := _ended_before_call(text, request):
             message.content = words
             notes.append(
-                "The model began a call after these words, and the reply was ended there: "
-                "a reply to a question is either calls or words."
+                tr(
+                    "The model began a call after these words, and the reply was ended there: a "
+                    "reply to a question is either calls or words."
+                )
             )
         elif request.tools and request.tool_choice != "none":
             message.content, calls = call_text.read_reply(text, notes)
             if not calls and call_text.has_stray_call(message.content):
                 message.fault = "call_as_text"
                 notes.append(
-                    "The model wrote a call in a form that cannot be read. Nothing was run."
+                    tr("The model wrote a call in a form that cannot be read. Nothing was run.")
                 )
         taken = {
             call["id"] for each in request.messages for call in getattr(each, "tool_calls", ())
         }
         message.tool_calls = with_unique_ids(calls, taken, [])
         if "start" in body:
-            notes.append("tool_choice asked for a call, so the reply was begun as one.")
+            notes.append(tr("tool_choice asked for a call, so the reply was begun as one."))
         if calls and body.get("parallel_tool_calls") is False:
-            notes.append("The reply was ended after one call, as parallel_tool_calls=False asks.")
+            notes.append(
+                tr("The reply was ended after one call, as parallel_tool_calls=False asks.")
+            )
         if reply.get("cut"):
             message.fault = "cut_off"
-            notes.append(f"The reply ended early, at {written} tokens. max_tokens sets the limit.")
+            notes.append(
+                tr(
+                    "The reply ended early, at {written} tokens. max_tokens sets the limit.",
+                    written=written,
+                )
+            )
         elif not (calls or message.content or request.messages[-1].role == "tool"):
             raise ModelError(f"{self.name} gave an empty reply: no text and no call.", "bad_reply")
         return message

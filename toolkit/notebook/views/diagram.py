@@ -7,7 +7,8 @@ from toolkit.core.messages import AIMessage, Message, ToolMessage, Turn
 from toolkit.core.support.results import arguments_text
 from toolkit.notebook.views.markup import div, small, text
 from toolkit.notebook.views.style import COLOURS
-from toolkit.util.text import one_line, plural
+from toolkit.util.language import counted, tr
+from toolkit.util.text import one_line
 
 # A call, and its result once it has one.
 Answered = tuple[ToolCall, ToolMessage | None]
@@ -38,10 +39,18 @@ def diagram(turns: Sequence[Turn], current: Message | None = None) -> str:
         route, tone, classes = _ROUTES[kind]
         marked = " tk-now" * (message is current)
         # The route is in words too, for where the style sheet is dropped.
-        words = f"<span><i>{route}: </i>{text(label)}</span>"
+        words = f"<span><i>{' → '.join(map(tr, route.split(' → ')))}: </i>{text(label)}</span>"
         drawn.append(div(words, f"--c:{COLOURS[tone]}", classes + marked))
-    lanes = div("<b>User </b><b>Model </b><b>Tools</b>" + "".join(drawn), kind="tk-lanes")
-    shown = f"{start + 1} to {start + len(drawn)} of {plural(len(arrows), 'arrow')}"
+    lanes = div(
+        f"<b>{tr('User')} </b><b>{tr('Model')} </b><b>{tr('Tools')}</b>" + "".join(drawn),
+        kind="tk-lanes",
+    )
+    shown = tr(
+        "{first} to {last} of {arrows}",
+        first=start + 1,
+        last=start + len(drawn),
+        arrows=counted(len(arrows), "arrow"),
+    )
     return lanes + div(small(shown * (len(arrows) > MOST_ARROWS)))
 
 

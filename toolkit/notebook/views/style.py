@@ -6,6 +6,8 @@ output carries its own copy. Colours are see-through or mixed with the page's te
 suit any theme of any front end.
 """
 
+from toolkit.util.language import tr
+
 COLOURS = {
     "": "#888",
     "good": "#0a6",
@@ -23,10 +25,7 @@ BOX = "flex:1 220px;min-width:0;border:1px solid #8884;border-radius:6px;"
 
 # Each rule is keyed by the markup that needs it.
 _SHEET = {
-    # The second rule hides the "model not found" that JupyterLab leaves in place of the widget
-    # below, once its kernel is gone.
-    "": "div.tk{line-height:1.5;overflow-wrap:anywhere;white-space:pre-wrap}"
-    ".jp-OutputArea-child:has(.tk)+*>.jupyter-widgets:not(:has(*)){display:none}",
+    "": "div.tk{line-height:1.5;overflow-wrap:anywhere;white-space:pre-wrap}",
     "<code": "div.tk code{font:12px var(--jp-code-font-family,monospace)!important;"
     "font-weight:inherit!important;background:none!important;padding:0!important}",
     "<pre": "div.tk pre{margin:4px 0!important;font:12px/1.5 var(--jp-code-font-family,monospace);"
@@ -57,3 +56,21 @@ _SHEET = {
 
 def sheet_for(markup: str) -> str:
     return "".join(rule for needed_by, rule in _SHEET.items() if needed_by in markup)
+
+
+def without_kernel() -> str:
+    """Give the rules that put advice in place of the widget below a view, once its kernel is gone.
+
+    JupyterLab shows a broken link after a restart, and "model not found" after a reload.
+    """
+    dead = (
+        ".jp-OutputArea-child:has(.tk)+*>.jupyter-widgets:not(:has(*)),"
+        ".tk-panel.jupyter-widgets-disconnected"
+    )
+    advice = tr("Run the cell again to use its controls.")
+    return (
+        f":is({dead}){{font-size:0!important;background:none!important;border:0!important}}"
+        f":is({dead})>*{{display:none!important}}"
+        f":is({dead}):before{{all:unset!important;content:'{advice}'!important;"
+        "font:12px sans-serif!important;opacity:.75!important}"
+    )

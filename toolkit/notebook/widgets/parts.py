@@ -5,11 +5,13 @@ values, which are never parsed. A widget's `description` can be read as HTML and
 """
 
 from collections.abc import Callable
+from threading import Timer
 from typing import Any
 
 import ipywidgets as widgets
 
 from toolkit.notebook.views.markup import chip, frame, text
+from toolkit.notebook.views.style import without_kernel
 from toolkit.util.errors import ToolkitError
 from toolkit.util.language import tr
 from toolkit.util.secrets import redact
@@ -36,7 +38,9 @@ class Panel(widgets.VBox):  # type: ignore[misc]
     """The outermost box of a widget."""
 
     def __init__(self, *children: Any) -> None:
-        style = widgets.HTML(_STYLE, layout={"display": "none"})
+        style = widgets.HTML(
+            f"{_STYLE}<style>{without_kernel()}</style>", layout={"display": "none"}
+        )
         super().__init__([style, *children], layout={"max_width": "min(882px, 100% - 20px)"})
         self.add_class("tk-panel")
 
@@ -88,6 +92,17 @@ def text_box(value: str = "", **options: Any) -> Any:
     # Keystrokes are held back while the kernel is busy, and a click could overtake them. The
     # whole text, sent on leaving the box, always arrives first.
     return widgets.Textarea(value, continuous_update=False, layout=stretchy(), **options)
+
+
+def line_box(on_enter: Callable[[], None], **options: Any) -> Any:
+    def heard(_box: object, content: dict[str, Any], _buffers: object) -> None:
+        # The browser tells of Enter just before it sends the text.
+        if content.get("event") == "submit":
+            Timer(0.2, on_enter).start()
+
+    box = widgets.Text(continuous_update=False, layout=stretchy(), **options)
+    box.on_msg(heard)
+    return box
 
 
 def stretchy(basis: int = 240) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Steps through a run, showing exactly what went to the model and what came back."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import ipywidgets as widgets
@@ -23,10 +24,14 @@ from toolkit.notebook.views.markup import (
 )
 from toolkit.notebook.views.trace import call_box
 from toolkit.notebook.widgets.parts import button, row, stretchy
-from toolkit.util.text import as_json, plural
+from toolkit.util.language import counted, tr, translatable
+from toolkit.util.text import as_json
 
 MOST_CHARACTERS = 100_000
-_WAYS = {"input_tokens": "in", "output_tokens": "out"}
+_USAGE = {
+    "input_tokens": translatable("{number:,} tokens in"),
+    "output_tokens": translatable("{number:,} tokens out"),
+}
 
 # A model's reply, or a result with the call that it answers.
 Step = tuple[AIMessage, None] | tuple[ToolMessage, ToolCall]
@@ -46,8 +51,8 @@ class Stepper:
         self.turns, self.steps = pair_calls(run.trace), steps_of(run)
         self.slider = widgets.IntSlider(1, 1, len(self.steps), readout=False, layout=stretchy(80))
         self.slider.observe(lambda _: self._show(), "value")
-        self.back = button("← Back", lambda: self._move(-1))
-        self.next = button("Next →", lambda: self._move(1), is_main=True)
+        self.back = button(tr("← Back"), lambda: self._move(-1))
+        self.next = button(tr("Next →"), lambda: self._move(1), is_main=True)
         self.view = widgets.HTML()
         self.box = widgets.VBox([row(self.back, self.next, self.slider), self.view])
         self.box.add_class("tk-stepper")
@@ -61,7 +66,7 @@ class Stepper:
         self.back.disabled, self.next.disabled = number == 1, number == len(self.steps)
         step = self.steps[number - 1]
         facts, cost, details = _reply(step[0]) if step[1] is None else _result(*step)
-        title = f"Step {number} of {len(self.steps)}"
+        title = tr("Step {number} of {total}", number=number, total=len(self.steps))
         self.view.value = frame(
             diagram(self.turns, step[0]), *details, head=heading(title, facts, right=small(cost))
         )
@@ -69,37 +74,48 @@ class Stepper:
 
 def _reply(reply: AIMessage) -> tuple[str, str, list[str]]:
     """Give what happened, what it cost, and the sections that show it."""
-    action = f"asks for {plural(len(reply.tool_calls), 'call')}" if reply.tool_calls else "answers"
+    action = (
+        tr("asks for {calls}", calls=counted(len(reply.tool_calls), "call"))
+        if reply.tool_calls
+        else tr("answers")
+    )
     usage = [
-        f"{reply.usage[key]:,} tokens {way}" for key, way in _WAYS.items() if key in reply.usage
+        tr(words, number=reply.usage[key]) for key, words in _USAGE.items() if key in reply.usage
     ]
-    when = " when recorded" if reply.source == "replayed" else ""
+    when = tr(" when recorded") if reply.source == "replayed" else ""
     cost = " · ".join([*usage, _duration(reply.seconds) + when])
-    facts = f"The model {action} {source_chip(reply.source or 'given')}"
-    missing = small("This message was given as history, so there is no request to show.")
+    facts = tr(
+        "The model {action} {source}", action=action, source=source_chip(reply.source or "given")
+    )
+    missing = small(tr("This message was given as history, so there is no request to show."))
     return facts, cost, [_exchange(exchange) for exchange in reply.exchanges] or [missing]
 
 
 def _exchange(exchange: Exchange) -> str:
-    purpose = exchange.purpose and div(f"{chip('extra request', 'warn')} {text(exchange.purpose)}")
-    sides = _side("Request, as sent", exchange.request), _side("Raw reply", exchange.reply)
+    purpose = exchange.purpose and div(
+        f"{chip(tr('extra request'), 'warn')} {text(exchange.purpose)}"
+    )
+    sides = _side(tr("Request, as sent"), exchange.request), _side(tr("Raw reply"), exchange.reply)
+    if isinstance(exchange.request, Mapping) and "prompt" in exchange.request:  # It has long lines.
+        return purpose + "".join(side_by_side([side]) for side in sides)
     return purpose + side_by_side(sides)
 
 
 def _result(result: ToolMessage, call: ToolCall) -> tuple[str, str, list[str]]:
     sent = {"role": "tool", "tool_call_id": result.tool_call_id, "content": result.content}
-    sides = call_box(call, result), _side("Added to the conversation", sent)
+    sides = call_box(call, result), _side(tr("Added to the conversation"), sent)
     whole = result.traceback and fold(
-        small("Full traceback"), block(result.traceback, MOST_CHARACTERS)
+        small(tr("Full traceback")), block(result.traceback, MOST_CHARACTERS)
     )
-    return "Your code answers the call", _duration(result.seconds), [side_by_side(sides), whole]
+    return tr("Your code answers the call"), _duration(result.seconds), [side_by_side(sides), whole]
 
 
 def _side(title: str, value: Any) -> str:
     parts = [as_json(value, 2)]
-    # The embedded model writes its calls as text, which JSON would fill with backslashes.
-    if isinstance(value, dict) and isinstance(value.get("text"), str):
-        parts = [value["text"], as_json({key: value[key] for key in value if key != "text"})]
+    # The embedded model reads and writes plain text, which JSON would fill with backslashes.
+    for key in ("prompt", "text"):
+        if isinstance(value, dict) and isinstance(value.get(key), str):
+            parts = [value[key], as_json({name: value[name] for name in value if name != key})]
     return box(f"<b>{title}</b>", "".join(block(part, MOST_CHARACTERS) for part in parts))
 
 
