@@ -104,9 +104,13 @@ class _Handler(BaseHTTPRequestHandler):
         query = body["messages"][-1]["content"]
         state.queries.append(query)
         status = state.status(query)
-        name = pick(query, body["tools"])
+        name = pick(query, body.get("tools", []))
         call = {"id": "1", "type": "function", "function": {"name": name, "arguments": "{}"}}
-        message = {"role": "assistant", "content": "Hello.", "tool_calls": [call] if name else None}
+        message = {
+            "role": "assistant",
+            "content": state.words(query),
+            "tool_calls": [call] if name else None,
+        }
         reply = {
             "model": state.model_id,
             "choices": [{"message": message, "finish_reason": "stop"}],
@@ -135,6 +139,7 @@ def serving():
             model_id="mock-1",
             queries=[],
             usage=None,
+            words=lambda query: "Hello.",
             status=lambda query: 200,
             retry_after="0.01",
         )

@@ -6,6 +6,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
+from tests.notebook.cells import CLOCK, READER, WEATHER
 from toolkit import ScriptedModel
 from toolkit.models.specs import set_default_model
 
@@ -51,3 +52,10 @@ def echo(shell):
     model = ScriptedModel(lambda request: request.messages[-1].content)
     set_default_model(model)
     return model
+
+
+@pytest.fixture
+def result(shell):
+    for cell in (WEATHER, CLOCK, READER):
+        shell.run(cell)
+    return shell.value("%lab cases")
