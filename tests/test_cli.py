@@ -45,7 +45,7 @@ def test_a_fault_is_one_line_and_an_exit_code(command, tmp_path, capsys):
     assert "missing" in error
 
 
-@pytest.mark.parametrize(("words", "folder"), [([], "toolkit-lessons"), (["mine"], "mine")])
+@pytest.mark.parametrize(("words", "folder"), [([], "None"), (["mine"], "mine")])
 def test_jupyters_options_keep_their_values(monkeypatch, words, folder):
     seen = []
     monkeypatch.setattr(

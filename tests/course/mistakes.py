@@ -4,6 +4,22 @@ MISTAKES = [
     ("1.1", "word.lower().count(letter.lower())", "word.count(letter)", "Alaska"),
     ("1.1", '"""Count how', '# """Count how', "no description"),
     ("1.1", "return word", "print(word) or None  # word", "should be the number 3"),
+    ("1.1", "return word.lower().count(letter.lower())", 'return "3"', "'3', which is of type str"),
+    ("2.1", "return length * ", 'return str(length) or ', "of type str"),
+    ("2.2", "{people} people", "the group", "repeat both"),
+    ("2.3", "quantity: int = Field(ge=1", "quantity: float = Field(gt=0", "is an int"),
+    ("2.4", "    description: str = ", "    ", 'description: str = "..."'),
+    ("3.2", '"messages": messages}', '"messages": [messages.pop()]}', "Append each reply"),
+    ("4.1", "account.read()", "account.get()", "AttributeError"),
+    ("5.3", "timeout=0.5", "timeout=2.5", "gives up"),
+    ("5.3", "cache=60", "cache=1", "reuses a result"),
+    ("11.3", "sql_tool().description", '"Answer questions about the shop."', "has lost"),
+    ("13.1", 'in ("user", "tool")', '== "tool"', "3 pens"),
+    ("13.1", "number not in given", 'f"{number:g}" not in " ".join(sources)', "There are 12"),
+    ("13.2", "if message.content:", "if True:", "no words"),
+    ("13.2", "message.tool_calls]", "message.tool_calls[:1]]", "two calls"),
+    ("14.1", '== "better"', '!= "worse"', "unsure"),
+    ("14.1", " and is_safe", "", "collapses"),
     ("2.1", 'Literal["inch", "foot", "mile"]', "str", "choices in the type"),
     ("2.1", "length: float", "length: int", "0.762"),
     ("2.1", "        unit: The unit that the length is in now.\n", "", "nothing about unit"),
@@ -93,3 +109,10 @@ MISTAKES = [
     ("12.2", ".compile()", "", "compiled graph"),
     ("12.2", ".bind_tools(tools)", "", "not told"),
 ]  # fmt: skip
+
+# Right answers that differ from the solution: (exercise, its text, what replaces it).
+OTHER_WAYS = [
+    ("5.1", "{', '.join(trains)}", "lyon, geneva"),
+    ("5.1", "raise ToolException", "raise ValueError"),
+    ("7.2", "None),\n]", 'None),\n    ("Thanks for the Irish innovation.", None),\n]'),
+]

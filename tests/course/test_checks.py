@@ -1,27 +1,20 @@
 """Each check is tried on the lesson's blank, on plausible wrong answers and on the solution."""
 
+import runpy
+
 import pytest
 
-from tests.course.mistakes import MISTAKES
-from tests.course.notebooks import answer_in, starter
-from toolkit import ScriptedModel, load_cases
+from tests.course.lazy import RECORDINGS, honest_answers, lazy_answers
+from tests.course.mistakes import MISTAKES, OTHER_WAYS
+from tests.course.notebooks import answer_in, examples_of, question, starter
+from toolkit import ScriptedModel, load_cases, load_recordings
 from toolkit.course import check
+from toolkit.course.checks.lesson_07 import TOWN
 from toolkit.course.exercises import EXERCISES
 from toolkit.models.specs import set_default_model
 from toolkit.paths import DATA
 
 NUMBERS = list(EXERCISES)
-UNEDITED = {
-    "7.3": {name: f"Searches the {name.title()} system." for name in ("cedar", "maple", "willow")},
-    "8.3": "Answer any student question: jobs, and also books, articles, class times, exam rooms, "
-    "fees, payments, refunds, menus and meals.",
-    "11.3": {
-        "sql_query": "Runs SQL.",
-        "restock": "Updates a row.",
-        "remember": "Writes to the store.",
-        "recall": "Reads from the store.",
-    },
-}
 
 
 @pytest.fixture(autouse=True)
@@ -64,16 +57,43 @@ def test_an_answer_of_the_wrong_kind_is_wrong(number):
     assert check(number, 42).status == "wrong"
 
 
-@pytest.mark.parametrize("number", UNEDITED)
-def test_the_poor_descriptions_fail_on_the_real_models_recordings(number):
-    feedback = check(number, UNEDITED[number])
-    assert feedback.status == "wrong"
-    assert "hidden cases" in feedback.message
+@pytest.mark.parametrize(("number", "answer", "said"), lazy_answers())
+def test_a_lazy_answer_fails_on_the_real_models_recordings(number, answer, said):
+    load_recordings(RECORDINGS)
+    feedback = check(number, answer)
+    assert feedback.status == "wrong" and said in feedback.message
+
+
+@pytest.mark.parametrize(("number", "first", "mended"), honest_answers())
+def test_doing_what_the_feedback_says_leads_to_a_pass(number, first, mended):
+    load_recordings(RECORDINGS)
+    assert "Name more of the things" in check(number, first).message
+    assert check(number, mended)
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_one_letter_the_question_and_the_lessons_own_code_are_no_answer(number):
+    task = EXERCISES[number]
+    lazy = ["a", question(number), ["a"], lambda *_, **__: "a", lambda first=1, *_, **__: first]
+    for answer in [*lazy, *examples_of(task.lesson)]:
+        assert not check(number, answer), answer
+
+
+@pytest.mark.parametrize(("number", "right", "other"), OTHER_WAYS)
+def test_a_right_answer_in_other_words_passes(number, right, other):
+    assert right in EXERCISES[number].solution
+    assert check(number, answer_in(EXERCISES[number].solution.replace(right, other), number))
+
+
+def test_an_error_is_shown_with_the_students_line(tmp_path):
+    (file := tmp_path / "mine.py").write_text("def f(*_):\n    return {[1]}\n", encoding="utf-8")
+    message = check("3.2", runpy.run_path(str(file))["f"]).message
+    assert "unhashable" in message and message.endswith("In f, line 2: return {[1]}")
 
 
 def test_a_description_that_takes_every_case_is_told_so_without_the_queries():
     set_default_model(ScriptedModel([{"name": "luna", "args": {"query": "x"}}], loop=True))
-    feedback = check("8.3", "Anything at all.")
+    feedback = check("8.3", "Anything at all, for anybody.")
     assert "10 of 30" in feedback.message
     assert "5 for atlas went to luna" in feedback.message
     assert "biography" not in feedback.message
@@ -87,7 +107,7 @@ def test_enough_right_answers_do_not_pass_without_the_decision():
         return "No." if "fever" in query else {"name": labels[query]}
 
     set_default_model(ScriptedModel(knows_it_all))
-    feedback = check("7.3", dict.fromkeys(UNEDITED["7.3"], "Things."))
+    feedback = check("7.3", dict.fromkeys(TOWN, "All sorts of other things."))
     assert feedback.status == "wrong" and "decision is 'unsure'" in feedback.message
 
 

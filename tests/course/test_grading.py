@@ -71,10 +71,10 @@ def test_marks_come_from_the_checks_and_not_from_the_notebook(folder):
     write_notebook(folder / "unrelated.ipynb", "x = 1")
     rows = marks(folder)
     assert [list(row.values())[:-1] for row in rows.values()] == [
-        ["'=boaster", "", "", "0", "0"],
-        ["damaged", "", "", "", "0"],
-        ["unrelated", "", "", "", "0"],
-        ["学生 1", "1", "", "1", "2"],
+        ["'=boaster", "", "", "", "0", "0", "3"],
+        ["damaged", "", "", "", "", "0", "3"],
+        ["unrelated", "", "", "", "", "0", "3"],
+        ["学生 1", "", "1", "", "1", "2", "3"],
     ]
     assert "could not be read" in rows["damaged"]["problems"]
     assert "code cell 1 raised ZeroDivisionError" in rows["学生 1"]["problems"]

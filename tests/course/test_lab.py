@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from nbformat.sign import NotebookNotary
 
 from toolkit import ToolkitError
+from toolkit.cli import main
 from toolkit.course import lab
 
 
@@ -21,6 +23,13 @@ def test_only_the_lessons_are_copied_and_they_are_trusted(tmp_path):
     assert [copy.name for copy in copies] == [lesson.name for lesson in lab.lessons()]
     assert copies[0].name == "01_quick_start.ipynb"
     assert NotebookNotary().check_signature(nbformat.read(copies[0], 4))
+
+
+def test_the_chinese_edition_gets_its_own_folder_and_sets_the_language(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOOLKIT_LANGUAGE", "en")
+    assert main(["lab", "--language", "zh", "--copy-only"]) == 0
+    first = tmp_path / "toolkit-lessons-zh" / "01_quick_start.ipynb"
+    assert "快速入门" in first.read_text("utf-8") and os.environ["TOOLKIT_LANGUAGE"] == "zh"
 
 
 def test_an_edit_is_kept_and_a_deleted_lesson_comes_back(tmp_path):

@@ -11,13 +11,15 @@ import pytest
 
 from tests.course.notebooks import checked_numbers, code_cells, write_notebook
 from tests.models.recorded import find, keep
+from toolkit.course.editions import in_step, is_current
 from toolkit.course.exercises import EXERCISES
 from toolkit.course.lab import lessons
 from toolkit.course.recording import main, record_lesson, recorded
 from toolkit.models import recordings
 from toolkit.paths import DATA, NOTEBOOKS
 
-each_lesson = pytest.mark.parametrize("lesson", lessons(), ids=lambda path: path.stem)
+EVERY = [*lessons(), *lessons("zh")]
+each_lesson = pytest.mark.parametrize("lesson", EVERY, ids=lambda x: f"{x.parent.name}-{x.stem}")
 
 
 @each_lesson
@@ -41,12 +43,35 @@ def test_a_saved_lesson_is_executed_and_holds_nothing_of_a_machine(lesson):
 @each_lesson
 def test_a_lessons_links_lead_to_lessons(lesson):
     for name in re.findall(r"\]\(([^)]+\.ipynb)\)", lesson.read_text(encoding="utf-8")):
-        assert (NOTEBOOKS / name).is_file()
+        assert (lesson.parent / name).is_file()
+
+
+@pytest.mark.parametrize("lesson", lessons(), ids=lambda path: path.stem)
+def test_the_chinese_lesson_has_the_same_code_and_prose_that_is_up_to_date(lesson):
+    english, chinese = (nbformat.read(x, 4).cells for x in (lesson, NOTEBOOKS / "zh" / lesson.name))
+    assert [cell.id for cell in chinese] == [cell.id for cell in english]
+    for source, cell in zip(english, chinese, strict=True):
+        if cell.cell_type == "code":
+            assert cell.source == source.source
+            continue
+        assert is_current(source, cell) and re.search("[一-龥]", cell.source), source.source
+        numbers = (set(re.findall(r"\d+(?:[.,]\d+)*", each.source)) for each in (source, cell))
+        assert not next(numbers) - next(numbers), source.source
+
+
+def test_a_translation_goes_stale_when_the_english_changes_until_it_is_edited():
+    english = nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell("One.")])
+    chinese = in_step(english, None)
+    for text, is_fresh in [("一。", True), ("Two.", False), ("二。", True)]:
+        (english if text.isascii() else chinese).cells[0].source = text
+        chinese = in_step(english, chinese)
+        assert is_current(english.cells[0], chinese.cells[0]) == is_fresh
+    assert chinese.cells[0].source == "二。"
 
 
 def test_hardly_any_output_is_ignored_and_no_hidden_case_is_shown():
-    text = "".join(lesson.read_text(encoding="utf-8") for lesson in lessons())
-    assert text.count("NBVAL_") <= 1
+    text = "".join(lesson.read_text(encoding="utf-8") for lesson in EVERY)
+    assert text.count("NBVAL_") <= 2
     for file in (DATA / "course" / "hidden").glob("*.csv"):
         for row in file.read_text(encoding="utf-8").splitlines()[1:]:
             assert row.rpartition(",")[0] not in text

@@ -100,3 +100,11 @@ def test_a_variant_with_no_answers_can_be_drawn(kind):
 def test_an_unknown_plot_lists_the_known_ones(odd):
     with pytest.raises(ExperimentError, match="accuracy, differences"):
         odd.plot("pie")
+
+
+def test_long_names_that_differ_in_the_middle_get_different_labels():
+    names = [f"get_customer_account_{kind}_balance_by_identifier" for kind in ("open", "closed")]
+    tools, own = dict.fromkeys(names, "A."), [(f"{name} 1", name) for name in names]
+    axes = compare(tools, {"a": {}}, own, model=reader()).plot("confusion").axes[0]
+    labels = [label.get_text() for label in axes.get_yticklabels()]
+    assert "open" in labels[0] and "close" in labels[1]

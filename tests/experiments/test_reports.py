@@ -107,5 +107,5 @@ def test_the_workbook_says_what_was_compared_in_words(tmp_path):
     assert workbook["summary"]["D2"].number_format == "0.0%"
     assert values["descriptions"][1] == ("vague", "weather", "weather", "Does things.")
     assert values["confusions"][1:] == [("vague", "weather", "search", 2)]
-    assert values["changes"][1][3:] == ("Does things.", "Get the weather.")
+    assert values["changes"][1][3:] == ("Does things.", "Get the weather.", 1)
     assert values["trials"][0][-1] == "my_id"

@@ -58,7 +58,7 @@ def test_a_file_does_not_choose_the_model_to_ask():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda saved: saved.update(version=3), "format version 3.*Upgrade"),
+        (lambda saved: saved.update(version=4), "format version 4.*Upgrade"),
         (lambda saved: saved.pop("format"), "not a file that Comparison.save wrote"),
         (lambda saved: saved.pop("cases"), "damaged.*cases"),
         (lambda saved: saved["cases"].pop(), "damaged.*do not match"),

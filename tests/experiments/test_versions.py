@@ -14,7 +14,7 @@ def test_a_file_adds_and_drops_tools_and_a_case_may_expect_either(tmp_path, form
     (path := tmp_path / "new.json").write_text(json.dumps([search.schema, clock.schema]), "utf-8")
     result = compare([weather, search], {"old": {}, "new": form(path)}, cases(6), model=reader())
     assert result.per_tool.to_dict("list") == {"old": [1, 1, 0], "new": [0, 1, 1]}
-    assert result.edits.to_numpy().tolist() == [
+    assert result.edits.drop(columns="tokens").to_numpy().tolist() == [
         ["new", "weather", "tool", "Get the weather.", None],
         ["new", "clock", "tool", None, "Get the time."],
     ]

@@ -96,6 +96,31 @@ class Notebook:
         prompt = self.page.locator(".jp-Notebook .jp-CodeCell .jp-InputPrompt")
         expect(prompt.last).to_have_text(f"[{prompt.count()}]:")
 
+    def restart(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        self.page.evaluate(
+            "[...jupyterapp.shell.currentWidget.model.cells].forEach(x => x.executionCount = null)"
+        )
+
+    def execute(self, code):
+        """Run code that is in no cell, and give what it prints."""
+        return self.page.evaluate(
+            """async code => {
+                const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
+                const future = kernel.requestExecute({ code });
+                let printed = "";
+                future.onIOPub = message => { printed += message.content.text || "" };
+                await future.done;
+                return printed;
+            }""",
+            code,
+        )
+
+    def advice(self, number):
+        """Give the text that a style sheet puts in the place of a cell's widget."""
+        widget = self.output(number).locator(".jupyter-widgets").first
+        return widget.evaluate("node => getComputedStyle(node, ':before').content")
+
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
 

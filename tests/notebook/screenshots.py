@@ -37,8 +37,8 @@ def card(server):
     with server.open("card", [LOAD, WEATHER], **WINDOW) as notebook:
         notebook.run_all()
         output = notebook.output(1)
-        output.locator("textarea").fill("Rome")
-        output.get_by_role("button").click()
+        output.locator("input").fill("Rome")
+        output.get_by_role("button", name="Try it").click()
         expect(output).to_contain_text("23 °C")
         save(notebook, "card", notebook.editor(1), output.locator(".tk-form"))
 
@@ -65,7 +65,7 @@ def lab(server):
         expect(flips).to_be_visible(timeout=MODEL_PATIENCE_MS)
         fixed = flips.locator("tr", has_text="✓ fixed").first.locator("td").nth(1).inner_text()
         flips.locator("summary").click()
-        panel.locator(".tk-why select").last.select_option(label=f"✓ {fixed}")
+        panel.locator(".tk-why select").nth(2).select_option(label=f"✓ {fixed}")
         expect(panel).to_contain_text("The model chooses", timeout=MODEL_PATIENCE_MS)
         expect(panel.get_by_role("button", name="Run")).to_be_enabled()
         save(notebook, "lab", panel.locator(".tk-editor"), panel.locator(".tk-why"))

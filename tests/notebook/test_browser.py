@@ -1,5 +1,7 @@
 """Drives JupyterLab in Chromium, as a student would."""
 
+import shutil
+
 import nbformat
 import pytest
 
@@ -17,11 +19,10 @@ def version():
 """
 ASKING = "from toolkit.builtin import ask_human\nask_human"
 ENDLESS = """%%tool
-import time, toolkit
-@toolkit.tool(parallel=False)
 def endless():
     open("started", "w").close()
-    time.sleep(600)
+    while True:
+        pass
 """
 HOSTILE = r"$x^2$ and \(y\) <img src=x onerror=window.hacked=1>"
 
@@ -50,14 +51,14 @@ def test_fill_the_form(lab):
         press(weather, "Try it")
         expect(weather.locator(".tk-problem:visible")).to_contain_text("valid integer")
         weather.get_by_placeholder("integer").fill("2")
-        press(weather, "Try it")
+        notebook.page.keyboard.press("Enter")
         expect(weather).to_contain_text("Rome: 27 °C")
         expect(weather.locator(".tk-problem:visible")).to_have_count(0)
 
         press(notebook.output(2), "Try it")
         expect(notebook.output(2)).to_contain_text("✓ from sqlite")
 
-        notebook.output(3).locator("textarea").fill("Anyone?")
+        notebook.output(3).locator("input").fill("Anyone?")
         press(notebook.output(3), "Try it")
         expect(notebook.output(3)).to_contain_text("nobody is there")
 
@@ -95,17 +96,39 @@ def test_edit_stop_and_rerun_in_the_lab(lab):
         press(panel, "Run")
         press(panel, "Stop")
         expect(panel).to_contain_text("Stopp")
-        notebook.page.evaluate(
-            "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
-            ".requestExecute({code: 'gate.set()'}).done.then(() => {})"
-        )
+        notebook.execute("gate.set()")
         expect(panel).to_contain_text("Stopped")
         press(panel, "Run")
         expect(panel).to_contain_text("try 1 fixed 8 cases and broke 0")
-        expect(panel.locator(".tk-copy")).to_contain_text("description='Get the time in a city.'")
-        panel.locator(".tk-why select").last.select_option(label="✓ time in Oslo?")
+        expect(panel.locator(".tk-attempt ins").first).to_contain_text("Get the time")
+        panel.locator(".tk-why select").nth(2).select_option(label="✓ time in Oslo?")
         expect(panel.locator(".tk-why")).to_contain_text("get_time ✓ expected0% 100%chosen")
         assert panel.locator("img").evaluate("image => image.naturalWidth") > 300
+
+
+def test_attempts_survive_a_restart_and_can_become_the_registered_tools(lab):
+    cells = [LOAD, WEATHER, CLOCK, READER, "%lab cases --held-out 0.5 --seed 1"]
+    with lab.open("restart", cells) as notebook:
+        shutil.rmtree(lab.folder / ".toolkit", ignore_errors=True)
+        notebook.run_all()
+        panel = notebook.output(4).locator(".tk-lab")
+        panel.locator("input[type=text]").nth(1).fill("clock")
+        panel.locator("textarea").nth(1).fill("Get the time in a city.")
+        press(panel, "Run")
+        expect(panel).to_contain_text("try 1 fixed 4 cases and broke 0")
+        press(panel, "Check on held-out cases")
+        expect(panel.locator(".tk-attempt")).to_contain_text("Held-out cases")
+
+        notebook.restart()
+        expect(panel).to_be_hidden()
+        assert "Run the cell again" in notebook.advice(4)
+        notebook.run_all()
+        expect(panel.locator("textarea").nth(1)).to_have_value("Get the time in a city.")
+        expect(notebook.output(4)).to_contain_text("On 8 held-out cases")
+        press(panel, "Use these")
+        expect(panel.locator(".tk-copy")).to_contain_text('"""Get the time in a city.')
+        asked = notebook.execute("run = %agent time in Oslo?\nprint(run.messages[1].offered)")
+        assert asked == "['get_weather', 'clock']\n"
 
 
 def test_a_saved_notebook_reads_whole_trusted_or_not_and_text_stays_text(lab):
@@ -121,10 +144,11 @@ def test_a_saved_notebook_reads_whole_trusted_or_not_and_text_stays_text(lab):
     for name, sheets in [("saved", 1), ("untrusted", 0)]:
         with lab.open(name, width=420, theme="dark") as notebook:
             trace = notebook.output(3)
-            expect(trace.locator("style")).to_have_count(sheets)
+            expect(trace.locator("style")).to_have_count(2 * sheets)
             expect(notebook.output(4).locator("mjx-container")).to_have_count(1)
             for expected in (HOSTILE, "Paris: 22 °C", "I could not get Oslo."):
                 expect(trace).to_contain_text(expected, use_inner_text=True)
-            expect(trace).not_to_contain_text("widget", use_inner_text=True)
+            if sheets:
+                assert "Run the cell again" in notebook.advice(3)
             assert trace.locator("mjx-container, img").count() == 0
             assert trace.locator(".tk").evaluate("view => view.scrollWidth <= view.clientWidth")

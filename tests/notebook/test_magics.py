@@ -277,3 +277,17 @@ def test_an_index_offers_the_tools_that_fit_the_question(shell, echo):
     shell.variables["index"] = ToolIndex(shell.value("%tools"), k=1, embeddings=None)
     shell.run("%agent --tools index What time is it?")
     assert offered(echo.requests[0]) == ["get_time"]
+
+
+def test_a_slip_or_an_interrupt_is_a_few_lines(shell):
+    with pytest.raises(UsageError, match=r"(?s)line 2 of this cell.*def f\(\).*expected ':'"):
+        shell.run("%%tool\ndef f()\n    return 1")
+    with pytest.raises(UsageError, match="1 or more"):
+        shell.run("%agent --max-steps 0 Hi")
+    shell.run(WEATHER)
+    shell.variables["stopped"] = ScriptedModel([KeyboardInterrupt()], loop=True)
+    shell.variables["cases"] = [("Rain?", "get_weather")]
+    for cell in ("%agent --model stopped Hi", "%%compare cases --model stopped\nget_weather: A"):
+        with pytest.raises(KeyboardInterrupt):
+            shell.run(cell)
+        assert shell.captured.stdout.strip() == "KeyboardInterrupt: You stopped it."

@@ -18,6 +18,7 @@ from toolkit import (
     tool,
 )
 from toolkit.core.messages import Exchange, HumanMessage
+from toolkit.models.embedded.prompt import write_prompt
 from toolkit.notebook import show
 from toolkit.notebook.hints import hints
 from toolkit.notebook.registry import ToolList
@@ -82,7 +83,9 @@ def test_the_card_shows_what_the_model_is_told():
         "tokens",
     ):
         assert expected in text
-    assert json.loads(text[text.index("{") :]) == book.schema
+    hosted, embedded = text[text.index("{") :].split("The embedded model")
+    assert json.loads(hosted) == book.schema
+    assert f"\n{embedded[embedded.index('{') :]}\n" in write_prompt([], [book.schema])
 
 
 @given(st.text(st.characters(), min_size=1, max_size=30) | st.just(HOSTILE))
@@ -266,3 +269,33 @@ def test_a_good_tool_gets_no_hint(made):
 def test_overlap_needs_no_spaces(first, alike, unlike):
     tools = [definition(first, "a"), definition(alike, "b"), definition(unlike, "c")]
     assert hints(tools[0], tools) == ["The description overlaps with b. Say what sets it apart."]
+
+
+def test_a_trace_names_the_tools_offered_a_first_error_and_a_missing_return():
+    @tool
+    def prints():
+        print("Hello.")
+
+    @tool
+    def wraps():
+        try:
+            return {}["first"]
+        except KeyError as error:
+            raise ValueError("second") from error
+
+    model = ScriptedModel([[{"name": "prints"}, {"name": "wraps"}], "Done."])
+    text = Page(create_agent(model, [prints, wraps]).invoke("Go.")._repr_html_()).text
+    assert "Tools offered: prints, wraps" in text and "not what is printed" in text
+    assert re.search(r"(?s)KeyError: 'first'.*direct cause.*ValueError: second", text)
+
+
+def test_a_hint_does_not_ask_for_an_args_section_that_is_there():
+    @tool
+    def add(left: int, right: int):
+        """Add two whole numbers together.
+
+        Args:
+            left: One number.
+        """
+
+    assert "No description for right. Give each a line" in Page(add._repr_html_()).text

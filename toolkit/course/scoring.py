@@ -1,6 +1,6 @@
 """Checks that score a student's descriptions on the model, with cases that no lesson shows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from toolkit.core.tools import BaseTool, StructuredTool
@@ -29,7 +29,7 @@ def require_descriptions(answer: Any, *names: str) -> None:
     )
 
 
-def require_own_words(name: str, text: Any, shown: Iterable[str], longest: int = _LONGEST) -> None:
+def require_own_words(name: str, text: Any, shown: Sequence[str], longest: int = _LONGEST) -> None:
     """Refuse a description that is too short to say anything, or is copied from the lesson."""
     from toolkit.experiments.quoting import repeats, words_of
 
@@ -43,6 +43,10 @@ def require_own_words(name: str, text: Any, shown: Iterable[str], longest: int =
         tr("Say what {name} is for, in {number} words or more.", name=name, number=_FEWEST_WORDS),
     )
     copied = next((each for each in shown if repeats(text, each, _COPIED)), None)
+    require(
+        len(set(words_of(text)).difference(*map(words_of, shown))) >= 2 or copied,
+        tr("The description of {name} has only the lesson's words. Add your own.", name=name),
+    )
     require(
         copied is None,
         tr(
@@ -65,8 +69,8 @@ def trials_of(result: Any) -> "pd.DataFrame":
 def require_score(tools: Sequence[BaseTool], descriptions: Any, file: str, needed: int) -> str:
     """Score new descriptions beside the old ones.
 
-    They pass with `needed` right answers, and half of each edited tool's, if the comparison also
-    finds them better. A strong model may leave no room for that, so a perfect score passes too.
+    They pass with `needed` right answers, and a third of each edited tool's, if the comparison
+    also finds them better. A strong model may leave no room for that, so a perfect score passes.
     """
     from toolkit.experiments.compare import compare
 
@@ -93,8 +97,8 @@ def require_score(tools: Sequence[BaseTool], descriptions: Any, file: str, neede
     need = tr("You need {number}.", number=needed)
     require(right["yours"] >= needed, sentences_joined([score, need, advice]))
     for name in descriptions:
-        need = tr("But {name} gets under half of its own.", name=name)
-        require(result.per_tool["yours"][name] >= 0.5, sentences_joined([score, need, advice]))
+        need = tr("But {name} gets under a third of its own.", name=name)
+        require(result.per_tool["yours"][name] > 0.33, sentences_joined([score, need, advice]))
     decision = result.summary["decision"]["yours"]
     need = tr(
         "That is enough, but the comparison's decision is {decision!r}, and you need 'better'. "

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ def submissions_in(source: Path) -> Iterator[list[Submission]]:
                 if sum(each.file_size for each in archive.infolist()) > MAX_UNPACKED_BYTES:
                     raise ValueError(f"it holds over {MAX_UNPACKED_BYTES // 2**30} GB, the limit")
                 archive.extractall(folder)
-        except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
             raise ToolkitError(f"{source} cannot be unpacked: {error}.") from None
         yield _submissions(Path(folder), source)
 

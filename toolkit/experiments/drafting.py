@@ -104,11 +104,12 @@ def draft_cases(
             ]
             prompts = [
                 _prompt(wanted, count, given, shown, spoken, kept[wanted], chance)
+                + f"\n\nThis is list number {seed + 1}, so go beyond the obvious." * bool(seed)
                 for wanted, count in asked
             ]
             stage = tr("Drafting more") if attempt else tr("Drafting cases")
             for (wanted, _), reply in zip(asked, writer.write(prompts, stage), strict=True):
-                for query in map(_without_translation, listed_in(reply)):
+                for query in map(_without_remark, listed_in(reply)):
                     bag, earlier = _bag(query), seen[wanted.expected]
                     is_new = all(likeness(bag, each) < _NEAR_DUPLICATE for each in earlier)
                     has_room = len(kept[wanted]) < wanted.size
@@ -206,7 +207,10 @@ def _prompt(
     if own := examples.get(wanted.expected) or examples.get("" if wanted.tool else None):
         parts.append(f"Real users wrote these. Write new ones in their style:{lines(some(own))}")
     elif not (wanted.tool or language):
-        parts.append(f"Use the language of: {one_line(every[0] if every else _about(tools[0]))}")
+        # A sample lends its subject too, so it is shown only where English is unlikely.
+        sample = " ".join(every or [tool.description for tool in tools])
+        if any(letter.isalpha() and not letter.isascii() for letter in sample):
+            parts.append(f"Use the language of this, and not its subject: {one_line(sample)}")
     if kept:
         parts.append(f"These are taken, so write others:{lines(some([q for q, _ in kept]))}")
     if wanted.tool:
@@ -227,9 +231,12 @@ def _about(tool: BaseTool, limit: int = 1500) -> str:
     return about + f" It needs: {needs}." * (bool(needs) and limit > 300)
 
 
-def _without_translation(item: str) -> str:
-    found = re.fullmatch(r"(.*[。？！])\s*\(([^()]*)\)", item)
-    return unquoted(found[1]) if found and not is_chinese(found[2]) else item
+def _without_remark(item: str) -> str:
+    """Take a translation off a query. Any other remark may take the query back, so both go."""
+    found = re.fullmatch(r"""(.*[。？！"”])\s*\(([^()]*)\)""", item)
+    if found and is_chinese(found[1]) and not is_chinese(found[2]):
+        return unquoted(found[1])
+    return "" if found and item.startswith(('"', "“")) else item
 
 
 def _bag(text: str) -> frozenset[str]:

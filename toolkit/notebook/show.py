@@ -52,8 +52,7 @@ def bundle(subject: Any) -> dict[str, str]:
 
 
 def static_view(markup: str, words: str) -> dict[str, str]:
-    style = f"<style>{without_kernel()}</style>" * wants_widgets()
-    return {"text/html": style + markup, "text/plain": words}
+    return {"text/html": f"<style>{without_kernel()}</style>{markup}", "text/plain": words}
 
 
 def widget(subject: Any) -> Any:

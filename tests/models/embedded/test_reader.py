@@ -1,6 +1,7 @@
 """The reader against llama.cpp, on the tiny model; and choosing, on a table of probabilities."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -12,6 +13,7 @@ from toolkit.models.embedded import process
 from toolkit.models.embedded.call_text import SMOLLM3, CallFormat
 from toolkit.models.embedded.choosing import choose
 from toolkit.models.embedded.generating import generate
+from toolkit.models.embedded.model import EmbeddedModel
 from toolkit.models.embedded.prompt import ESCAPE, write_prompt
 from toolkit.models.embedded.reader import Reader
 from toolkit.models.embedded.vocabulary import load_vocabulary
@@ -172,3 +174,12 @@ def test_a_reply_that_can_be_guessed_takes_few_passes(words):
         == wanted
     )
     assert model.passes < len(wanted) / 4
+
+
+def test_replies_that_share_their_passes_are_those_written_alone(tiny):
+    model = EmbeddedModel(max_tokens=12)
+    requests = [model.request(f"Question {number}?" * number) for number in range(1, 11)]
+    together = model.reply_each(requests)
+    alone = [model.reply(replace(request, replay="refresh")) for request in requests]
+    assert [reply.content for reply in together] == [reply.content for reply in alone]
+    assert {reply.source for reply in model.reply_each(requests)} == {"replayed"}

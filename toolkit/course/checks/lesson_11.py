@@ -140,4 +140,4 @@ def shop_descriptions(answer: Any) -> str:
         )
     for tool in tools[1:]:
         require_own_words(tool.name, answer[tool.name], shown)
-    return require_score(tools, answer, "shop.csv", needed=11)
+    return require_score(tools, answer, "shop.csv", needed=22)

@@ -103,6 +103,7 @@ def finish(figure: Figure, title: str, footnote: str = "") -> Figure:
     """Add the finding as the title, and make every character either drawable or accounted for."""
     letters = int(figure.get_figwidth() * 10)
     heading = figure.suptitle(fit(title, letters, 8), x=0.01, ha="left", fontsize=11, weight="bold")
+    figure.set_figheight(figure.get_figheight() + 0.19 * heading.get_text().count("\n"))
     foot = figure.supxlabel(
         fit(footnote, int(letters * 1.5)), x=0.01, ha="left", fontsize=8, color=GREY
     )
@@ -117,7 +118,6 @@ def finish(figure: Figure, title: str, footnote: str = "") -> Figure:
         text.set(fontfamily=fonts, parse_math=False, usetex=False)
     # matplotlib logs a complaint for each font that lacks a bold face.
     heading.set_fontweight("bold" if len(fonts) == 1 else "normal")
-    figure.set_figheight(figure.get_figheight() + 0.19 * heading.get_text().count("\n"))
     return figure
 
 
