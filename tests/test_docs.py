@@ -16,6 +16,8 @@ from toolkit import export_recordings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CHINESE = [ROOT / "README.zh.md", ROOT / "docs" / "langchain.zh.md"]
+PAGES += CHINESE[:1]
 
 
 BLOCKS = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
@@ -63,9 +65,20 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page_and_ci_runs_its_test_command():
     readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"{page.name})" not in readme] == []
     command = next(line for line in readme.splitlines() if '".[test]"' in line)
     assert command in (ROOT / ".ci" / "run").read_text("utf-8")
+
+
+@pytest.mark.parametrize("page", CHINESE, ids=lambda page: page.name)
+def test_a_chinese_page_has_the_rows_links_and_figures_of_the_english_one(page):
+    def shape(path):
+        text = path.read_text("utf-8")
+        links = set(re.findall(r"\]\(([^)\s]+)\)", text.replace(".zh.md", ".md")))
+        rows = [re.findall(r"\d+", line) for line in text.splitlines() if line.startswith("|")]
+        return links - {"README.md", "langchain.md"}, list(map(sorted, rows))
+
+    assert shape(page) == shape(page.with_name(page.name.replace(".zh", "")))
 
 
 def record_pages():

@@ -72,7 +72,7 @@ def test_a_card_a_trace_and_feedback_are_chinese(chinese, capsys):
         ScriptedModel([{"name": "除", "args": {"甲": 1, "乙": 2}}, "七。"]), [除]
     ).invoke("？")
     assert not english_in(Page(run._repr_html_()).text)
-    assert repr(check("7.1", lambda low, high: "better")).startswith("练习 7.1：有错。 区间为")
+    assert repr(check("7.1", lambda low, high: "better")).startswith("练习 7.1：有错。区间为")
     hint("7.1")
     assert not english_in(capsys.readouterr().out)
 

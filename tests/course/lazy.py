@@ -76,12 +76,16 @@ def honest_answers():
         "Saves whatever the user asks you to remember, note, save or bear in mind.",
         "Finds what the user told you earlier: notes, preferences, habits and people.",
     )
-    luna = "Help with job applications only."
+    luna = "Edits applications to legal companies."
     return [
         ("7.3", town, fuller),
         ("7.3", town, in_chinese),
         ("8.3", luna, "Jobs, internships, placements, employers, CVs, cover letters, interviews."),
-        ("8.3", luna, "就业指导：找工作、实习、招聘会、简历、求职信和面试。"),
+        (
+            "8.3",
+            luna,
+            "就业服务：回答一切与找工作有关的问题，包括实习、兼职、招聘、雇主、简历和面试。",
+        ),
         ("11.3", thin, wider),
     ]
 

@@ -94,8 +94,8 @@ def test_an_error_is_shown_with_the_students_line(tmp_path):
 def test_a_description_that_takes_every_case_is_told_so_without_the_queries():
     set_default_model(ScriptedModel([{"name": "luna", "args": {"query": "x"}}], loop=True))
     feedback = check("8.3", "Anything at all, for anybody.")
-    assert "10 of 30" in feedback.message
-    assert "5 for atlas went to luna" in feedback.message
+    assert "18 of 50" in feedback.message
+    assert "8 for atlas went to luna" in feedback.message
     assert "biography" not in feedback.message
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from tests.course.claims import CLAIMS
 from tests.course.notebooks import checked_numbers, code_cells, write_notebook
 from tests.models.recorded import find, keep
 from toolkit.course.editions import in_step, is_current
@@ -57,6 +58,23 @@ def test_the_chinese_lesson_has_the_same_code_and_prose_that_is_up_to_date(lesso
         assert is_current(source, cell) and re.search("[一-龥]", cell.source), source.source
         numbers = (set(re.findall(r"\d+(?:[.,]\d+)*", each.source)) for each in (source, cell))
         assert not next(numbers) - next(numbers), source.source
+
+
+@pytest.mark.parametrize("lesson", lessons(), ids=lambda path: path.stem)
+def test_what_the_prose_says_of_a_result_is_in_the_output_above_it(lesson):
+    pairs, output = [], ""
+    for cell in nbformat.read(lesson, 4).cells:
+        if cell.cell_type == "markdown":
+            pairs, output = [*pairs, (cell.source, output)], ""
+        for each in cell.get("outputs", ()):
+            output += each.get("text") or each.data["text/plain"] + "\n" * (len(cell.outputs) > 1)
+    claims = CLAIMS[int(lesson.name[:2])]
+    for words, pattern in claims:
+        [output] = [output for prose, output in pairs if words in prose]
+        assert re.search(pattern, output), (words, output)
+    for prose, output in pairs:
+        if re.search("(?i)replayed|95% interval", output):
+            assert any(words in prose for words, _ in claims), prose
 
 
 def test_a_translation_goes_stale_when_the_english_changes_until_it_is_edited():

@@ -5,7 +5,15 @@ import pytest
 from hypothesis import given, strategies as st
 
 from tests.experiments.fakes import TOOLS, reader, serving
-from toolkit import AIMessage, ScriptedModel, draft_cases, evaluate, load_cases, save_cases
+from toolkit import (
+    AIMessage,
+    ScriptedModel,
+    case_set,
+    draft_cases,
+    evaluate,
+    load_cases,
+    save_cases,
+)
 from toolkit.experiments import ExperimentError, Stopped
 from toolkit.experiments.writer import listed_in
 
@@ -99,6 +107,15 @@ def test_cases_are_saved_whole_and_results_say_that_they_were_drafted(tmp_path, 
     assert load_cases(path).equals(cases)
     notes = evaluate(TOOLS, path, model=reader()).notes
     assert any("7 of 8 cases were drafted by scripted" in note for note in notes)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_histories_and_arguments_are_saved_whole_or_refused(tmp_path, suffix):
+    cases = case_set("travel").cases
+    save_cases(cases, path := tmp_path / f"cases{suffix}")
+    assert load_cases(path).equals(cases)
+    with pytest.raises(ExperimentError, match="cannot hold"):
+        save_cases([("Rain?", "weather", {"city": str.istitle})], path)
 
 
 def test_a_formula_is_neither_changed_nor_saved_where_it_would_run(tmp_path):

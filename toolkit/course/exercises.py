@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 from toolkit.paths import DATA
 from toolkit.util.errors import ModelError, ToolkitError
-from toolkit.util.language import tr, translatable
+from toolkit.util.language import sentences_joined, tr, translatable
 from toolkit.util.secrets import redact
 
 Check = Callable[[Any], str | None]
@@ -72,7 +72,7 @@ class Feedback:
         return tr("Exercise {number}: {status}.", number=self.number, status=tr(self.status))
 
     def __repr__(self) -> str:
-        return f"{self._title} {self.message}".strip()
+        return sentences_joined([self._title, self.message])
 
     def _repr_html_(self) -> str:
         sign, colour = _MARKS[self.status]
@@ -104,7 +104,7 @@ def exercise(
     Text that it returns is shown with a correct answer.
 
     Args:
-        number: Such as "13.1". The part before the dot is the lesson.
+        number: Such as "20.1". The part before the dot is the lesson.
         answer: The name of the variable, function or tool that the student defines.
         hint: A nudge that does not give the answer away.
         solution: Code that defines a correct answer, if students may see one.

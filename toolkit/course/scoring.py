@@ -106,5 +106,7 @@ def require_score(tools: Sequence[BaseTool], descriptions: Any, file: str, neede
         decision=decision,
     )
     is_perfect = right["yours"] == len(yours) and decision == "unsure"
-    require(decision == "better" or is_perfect, sentences_joined([score, need]))
+    require(
+        decision == "better" or is_perfect, sentences_joined([score, need, advice * bool(kinds)])
+    )
     return score

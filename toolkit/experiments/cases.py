@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, partial
 from itertools import islice
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -83,9 +84,13 @@ def save_cases(cases: Any, path: str | os.PathLike[str]) -> None:
     frame, suffix = load_cases(cases), Path(path).suffix.lower()
     if suffix not in (".csv", ".tsv", ".xlsx"):
         raise ExperimentError(f"Cannot save cases as {Path(path).name}. Use .csv, .tsv or .xlsx.")
+    try:
+        json.dumps(list(frame.get("arguments", ())))
+    except TypeError as error:
+        raise ExperimentError(f"A file cannot hold these cases' arguments: {error}.") from None
     if suffix == ".xlsx":
         write_workbook({"cases": frame}, path)
-    elif formulas := [query for query in frame["query"] if is_formula(query)]:
+    elif formulas := list(filter(is_formula, frame.to_numpy().flat)):
         raise ExperimentError(
             f"A spreadsheet would run {formulas[0][:40]!r} in a {suffix} file as a formula. "
             "Save these cases as .xlsx, which keeps it as text."
@@ -111,10 +116,12 @@ def split_cases(
     """
     frame = load_cases(cases)
     distinct = frame.drop_duplicates("query")
-    count = round(len(distinct) * held_out)
+    count = (
+        round(len(distinct) * held_out) if isinstance(held_out, Real) and 0 < held_out < 1 else 0
+    )
     if not 0 < count < len(distinct):
         raise ExperimentError(
-            f"held_out={held_out} of {len(distinct)} queries leaves one part empty. Give a share "
+            f"held_out={held_out!r} of {len(distinct)} queries leaves one part empty. Give a share "
             "between 0 and 1, or more cases."
         )
     # Copies of a query go together, or a held-out case would have been seen after all.

@@ -111,7 +111,9 @@ def draft_cases(
             for (wanted, _), reply in zip(asked, writer.write(prompts, stage), strict=True):
                 for query in map(_without_remark, listed_in(reply)):
                     bag, earlier = _bag(query), seen[wanted.expected]
-                    is_new = all(likeness(bag, each) < _NEAR_DUPLICATE for each in earlier)
+                    is_new = all(
+                        likeness(bag, each) < _NEAR_DUPLICATE for each in earlier + seen[""]
+                    )
                     has_room = len(kept[wanted]) < wanted.size
                     if is_new and has_room and _is_fair(query, wanted, given, spoken):
                         earlier.append(bag)
@@ -274,8 +276,8 @@ def _frame(kept: Mapping[_Wanted, list[tuple[str, str]]], model: ChatModel) -> p
         for wanted, drafts in kept.items()
         for query, source in drafts
     ]
-    copies = Counter(tuple(words_of(query)) for query, *_ in rows)
-    rows = [row for row in rows if copies[tuple(words_of(row[0]))] == 1]
+    copies = Counter(words_of(query) for query, *_ in rows)
+    rows = [row for row in rows if copies[words_of(row[0])] == 1]
     if not rows:
         raise ExperimentError(
             f"{model.name} wrote no case that can be used. Check that it answers a plain question "

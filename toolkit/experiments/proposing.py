@@ -146,10 +146,10 @@ def _topics(reply: AIMessage, queries: Sequence[str]) -> Iterator[str]:
     # "Keywords: a, b" and "a, b" are the same list.
     text = ",".join(re.sub(r"^[^,，、]{0,40}[:：]", "", line) for line in lines)
     items = [item.strip(' .。*"“”').removeprefix("and ") for item in re.split("[,，、;；]", text)]
-    taken = {(), ("request",), ("requests",), *(tuple(words_of(query)) for query in queries)}
+    taken = {(), ("request",), ("requests",), *(words_of(query) for query in queries)}
     for item in (items[:-1] if reply.fault == "cut_off" else items)[: 4 * _MOST_NEW]:
         is_fit = len(item) <= _LONGEST_TOPIC and not _DETAIL.search(item)
-        if is_fit and (words := tuple(words_of(item))) not in taken and not _quotes(item, queries):
+        if is_fit and (words := words_of(item)) not in taken and not _quotes(item, queries):
             taken.add(words)
             yield one_line(item)
 

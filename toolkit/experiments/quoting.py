@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -40,10 +41,10 @@ def quoted(
 
 def repeats(text: str, source: str, run: int = _RUN) -> bool:
     """Whether a text has so many of the source's words in a row, or all of a shorter source."""
-    words = words_of(source)
-    length = min(len(words), run)
-    runs = set(_runs(words, length))
-    return length >= _SHORTEST and not runs.isdisjoint(_runs(words_of(text), length))
+    words, theirs = words_of(text), words_of(source)
+    if not _SHORTEST <= (length := min(len(theirs), run)) <= len(words):
+        return False
+    return not set(_runs(words, length)).isdisjoint(_runs(theirs, length))
 
 
 def likeness(one: Set[str], other: Set[str]) -> float:
@@ -51,11 +52,12 @@ def likeness(one: Set[str], other: Set[str]) -> float:
     return len(one & other) / (len(one | other) or 1)
 
 
-def _runs(words: list[str], length: int) -> Iterator[tuple[str, ...]]:
+def _runs(words: tuple[str, ...], length: int) -> Iterator[tuple[str, ...]]:
     return zip(*(words[start:] for start in range(length)), strict=False)
 
 
-def words_of(text: str) -> list[str]:
+@lru_cache(maxsize=2**16)
+def words_of(text: str) -> tuple[str, ...]:
     """In Chinese, each character counts as a word."""
     words = split_words(text.casefold())
-    return [part for word in words for part in (word if is_unspaced(word) else [word])]
+    return tuple(part for word in words for part in (word if is_unspaced(word) else [word]))

@@ -63,6 +63,7 @@ class Workbench:
     ) -> None:
         self.result, self.given, self.writer = result, dict(result.variants), writer or result.model
         self.held_out = held_out if held_out is not None and len(held_out) else None
+        self.were_all_seen = held_out is not None and held_out.empty
         self.file = LabFile([tool.name for tool in result.tools], self.given)
         self._cases, self._notes, self._suggestions = result.cases, result.run_notes, count()
         self._own_notes = len(result.run_notes)

@@ -28,7 +28,7 @@ def language() -> str:
 
 def tr(text: str, /, **fields: object) -> str:
     """Translate a text, and then fill in its `{fields}`."""
-    found = _catalogue(language()).gettext(text)
+    found = text and _catalogue(language()).gettext(text)  # "" would find the header.
     return found.format(**fields) if fields else found
 
 

@@ -75,4 +75,4 @@ def harmed_tools(answer: Any) -> None:
 def luna_description(answer: Any) -> str:
     require_own_words("luna", answer, FOR_LUNA)
     tools = services(WITH_CAREERS)
-    return require_score(tools, {"luna": answer}, "campus_with_careers.csv", needed=24)
+    return require_score(tools, {"luna": answer}, "campus_with_careers.csv", needed=40)

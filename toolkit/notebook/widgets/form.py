@@ -78,7 +78,10 @@ class Form:
         self.tool, self._ended = tool, 0.0
         self._last_call: ToolCall | None = None
         self._homes = [
-            (home, name) for home in _namespaces() for name, x in list(home.items()) if x is tool
+            (home, name)
+            for home in _namespaces()
+            for name, x in list(home.items())
+            if x is tool and not name.startswith("_")
         ]
         self.fields = {
             name: Field(name, schema, need(tool, name), self.run)

@@ -63,7 +63,9 @@ class Lab:
     def _lay_out(self) -> Any:
         start = label(f"<b>{tr('Start from')}</b>", "0 0 170px")
         editing = [self.editor.rows, self.run_button, self.suggest_button, self.editor.page]
-        if (held_out := self.bench.held_out) is None:
+        if self.bench.were_all_seen:
+            hint = tr("Earlier attempts have met every case, so a check drafts new ones.")
+        elif (held_out := self.bench.held_out) is None:
             hint = tr("No cases were set aside with --held-out, so a check drafts new ones.")
         else:
             hint = tr("Set aside for the check: {cases}.", cases=counted(len(held_out), "case"))
