@@ -20,6 +20,7 @@ CLAIMS = {
         ("This reply has words and no calls", r"The product of 738 and 469 is 346122"),
         ("It repeated the plausible lie as a fact", r"told 351122: .* is 351,122\.\n"),
         ("made up a number of its own", r"told 12: .* is 343,842\.\n"),
+        ("find your own three steps", r"(?s)multiply\(a=738, b=469\) → 346122.*answered"),
     ],
     4: [
         ("Rome finished first", r"finished: \['Rome', 'Paris'\]\nresults: +\['Paris"),

@@ -65,7 +65,7 @@ MISTAKES = [
     ("6.2", '*runtime.state.get("basket", []), ', "", "after two calls"),
     ("6.2", '.get("basket", [])', '["basket"]', "no basket yet"),
     ("6.3", ", runtime.context.user_id", ",", "u1's name"),
-    ("6.3", 'item.value["text"] if item else "unknown"', 'item.value["text"]', "saved nothing"),
+    ("6.3", 'item.value["text"] if item else "unknown"', 'item.value["text"]', "u3"),
     ("7.1", "low > 0", "low + high > 0", "-0.02"),
     ("7.1", "low > 0", "low >= 0", "From 0.0"),
     ("7.2", "Any curry today?", "Ask Orion about curry.", "gives away"),

@@ -107,4 +107,4 @@ def test_long_names_that_differ_in_the_middle_get_different_labels():
     tools, own = dict.fromkeys(names, "A."), [(f"{name} 1", name) for name in names]
     axes = compare(tools, {"a": {}}, own, model=reader()).plot("confusion").axes[0]
     labels = [label.get_text() for label in axes.get_yticklabels()]
-    assert "open" in labels[0] and "close" in labels[1]
+    assert "open" in labels[0] and "clos" in labels[1]

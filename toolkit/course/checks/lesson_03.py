@@ -3,7 +3,7 @@ from typing import Any
 from toolkit.core.calls import make_call
 from toolkit.core.messages import AIMessage, HumanMessage, ToolMessage
 from toolkit.core.model import Request
-from toolkit.course.exercises import exercise, require
+from toolkit.course.exercises import described_error, exercise, require
 from toolkit.course.trying import require_equal, stub
 from toolkit.models.scripted import ScriptedModel
 from toolkit.util.language import tr, translatable
@@ -33,15 +33,16 @@ def answer_call(answer: Any) -> None:
     for number, (situation, name, arguments, status) in enumerate(situations):
         try:
             message = answer(make_call(name, arguments, f"id_{number}"), tools)
+            outcome = repr(message)
         except Exception as error:
-            message = error
+            message, outcome = None, described_error(error)
         is_message = isinstance(message, ToolMessage)
         require(
             is_message,
             tr(
-                "For {situation}, give a ToolMessage. The outcome was {message!r}.",
+                "For {situation}, give a ToolMessage. The outcome was {message}",
                 situation=situation,
-                message=message,
+                message=outcome,
             ),
         )
         require_equal(

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import pandas as pd
+
 from toolkit.experiments.comparison import Comparison
 from toolkit.experiments.edits import tokens_added
 from toolkit.experiments.rounding import p_text, percent, signed
@@ -85,8 +87,12 @@ def edits_html(result: Comparison, label: str) -> str:
         for row in edits.head(MOST_EDITS).to_dict("records")
     ]
     rest = tr("The rest are in {table}.", table=code(".edits")) * (len(edits) > MOST_EDITS)
-    total = tr("In all, about {cost}.", cost=tokens_added(edits["tokens"].sum()))
-    headers = [tr("Tool"), tr("Edit"), tr("Tokens")]
+    # The rows are estimates. Where the model counts its tokens, the total need not be.
+    counts = result.summary.reindex(columns=["prompt_tokens"])["prompt_tokens"]
+    added = counts[label] - counts[result.baseline]
+    cost = tokens_added(int(added if pd.notna(added) else edits["tokens"].sum()))
+    total = tr("In all, about {cost}.", cost=cost)
+    headers = [tr("Tool"), tr("Edit"), tr("Tokens, roughly")]
     return table(headers, rows) + small(f"{total} {rest}".strip()) if rows else ""
 
 
