@@ -69,6 +69,8 @@ def test_drafts_that_give_the_answer_away_or_repeat_are_dropped():
         "Tell me where a parcel is on its way.",
         '=HYPERLINK("x")',
         "我的快递到哪了？",
+        '"Where are my shoes?" - a request about a late delivery',
+        "parcel:48213",
         "Nothing has come. Is it lost?",
         language="en",
     ) == ["Has my kettle been sent yet?", "Nothing has come. Is it lost?"]

@@ -238,7 +238,7 @@ def _without_remark(item: str) -> str:
     found = re.fullmatch(r"""(.*[。？！"”])\s*\(([^()]*)\)""", item)
     if found and is_chinese(found[1]) and not is_chinese(found[2]):
         return unquoted(found[1])
-    return "" if found and item.startswith(('"', "“")) else item
+    return "" if item.startswith(('"', "“")) else item
 
 
 def _bag(text: str) -> frozenset[str]:
@@ -247,6 +247,8 @@ def _bag(text: str) -> frozenset[str]:
 
 def _is_fair(query: str, wanted: _Wanted, tools: list[BaseTool], language: str | None) -> bool:
     if is_formula(query) or len(query) > _LONGEST_QUERY or not words_of(query):
+        return False
+    if wanted.tool and query.isascii() and " " not in query:  # It is an argument, not a request.
         return False
     if language in ("Chinese", "English") and is_chinese(query) != (language == "Chinese"):
         return False

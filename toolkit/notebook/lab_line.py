@@ -61,7 +61,7 @@ def open_lab(
     from toolkit.notebook.widgets.drafts import Drafts
     from toolkit.notebook.widgets.parts import Panel
 
-    offer = tr("There are no cases yet. A model can draft some, or give yours: %lab cases.csv")
+    offer = tr("No cases were given. A model can draft some, or give yours: %lab cases.csv")
     display(show.static_view(frame(text(offer)), offer), raw=True)
     show.display_widget(
         Panel(Drafts(tools, file, score, model=writer or options["model"], seed=seed).box)
