@@ -50,6 +50,14 @@ def test_each_tool_gets_its_cases_and_some_need_none(per_tool):
     assert set(cases["source"]) == {"drafted by scripted"}
 
 
+def test_no_two_requests_are_alike_within_a_seed_or_across_seeds():
+    model = inventive()
+    for seed in range(3):
+        draft_cases(TOOLS, 40, model=model, examples=["Any rain?"], seed=seed, progress=False)
+    prompts = [request.messages[0].content for request in model.requests]
+    assert len(set(prompts)) == len(prompts)
+
+
 def test_a_near_miss_is_asked_for_against_the_likest_tool_and_no_tool_is_offered():
     tools = {"a": "Cancel a parcel order.", "b": "Play some music.", "c": "Track a parcel order."}
     draft_cases(tools, model=(model := inventive()), progress=False)

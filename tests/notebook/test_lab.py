@@ -203,13 +203,15 @@ def test_attempts_that_would_cost_requests_wait_for_run(shell):
     shell.run("from tests.experiments.fakes import TOOLS, cases\nsome = cases(6)")
     with serving() as server:
         shell.variables["model"], line = server.model, "%lab some --tools TOOLS --model model"
-        attempt(Lab(shell.value(line)), "Does things.", "weather")
+        attempt(lab := Lab(shell.value(line)), "Does things.", "weather")
+        lab.bench.mend(0, None, progress=False)
         assert list(shell.value(line).variants) == ["current", "try 1"]
         shell.run("some = cases(9)")
         lab = Lab(shell.value(line))
-        assert list(lab.result.variants) == ["current"] and "not yet scored" in status(lab)
+        assert list(lab.result.variants) == ["current"] and "try 1, mended labels" in status(lab)
         click(lab, lab.run_button)
     assert lab.result.summary["n"].to_dict() == {"current": 9, "try 1": 9}
+    assert lab.result.cases["expected"][0] is None and not status(lab)
 
 
 def test_a_file_that_cannot_be_read_or_written_is_named_and_no_work_is_lost(shell, result):

@@ -98,15 +98,11 @@ def draft_cases(
         writer = Writer(model, seed, report, stop)
         for attempt in range(_TRIES):
             asked = [
-                (wanted, count)
+                (wanted, _prompt(wanted, count, given, shown, spoken, kept[wanted], chance) + twist)
                 for wanted in plan
-                for count in _requests(wanted.size - len(kept[wanted]))
+                for count, twist in _requests(wanted.size - len(kept[wanted]), seed)
             ]
-            prompts = [
-                _prompt(wanted, count, given, shown, spoken, kept[wanted], chance)
-                + f"\n\nThis is list number {seed + 1}, so go beyond the obvious." * bool(seed)
-                for wanted, count in asked
-            ]
+            prompts = [prompt for _, prompt in asked]
             stage = tr("Drafting more") if attempt else tr("Drafting cases")
             for (wanted, _), reply in zip(asked, writer.write(prompts, stage), strict=True):
                 for query in map(_without_remark, listed_in(reply)):
@@ -165,10 +161,12 @@ def _plan(tools: list[BaseTool], per_tool: int) -> Iterator[_Wanted]:
     yield _Wanted(NO_TOOL_KIND, max(2, min(per_tool * len(tools) // 6, 3 * per_tool)))
 
 
-def _requests(missing: int) -> list[int]:
-    """Ask for one more than is missing, since some are dropped."""
+def _requests(missing: int, seed: int) -> Iterator[tuple[int, str]]:
+    """Yield how many to ask for, with one to spare, and words that make each request differ."""
     parts = math.ceil(missing / _A_REQUEST)
-    return [max(3, math.ceil(missing / parts) + 1) for _ in range(parts)]
+    for number in range(seed * parts, (seed + 1) * parts):
+        twist = f"\n\nThis is list number {number + 1}, so go beyond the obvious."
+        yield max(3, math.ceil(missing / parts) + 1), twist * bool(number)
 
 
 def _prompt(

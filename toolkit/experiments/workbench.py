@@ -18,7 +18,7 @@ from toolkit.experiments.compare import estimate
 from toolkit.experiments.comparison import Comparison
 from toolkit.experiments.drafting import draft_cases
 from toolkit.experiments.errors import ExperimentError
-from toolkit.experiments.lab_file import Attempt, LabFile, Words
+from toolkit.experiments.lab_file import Attempt, LabFile, Saved, Words
 from toolkit.experiments.proposing import (
     confusion_of,
     extended,
@@ -68,6 +68,7 @@ class Workbench:
         self._cases, self._notes, self._suggestions = result.cases, result.run_notes, count()
         self._own_notes = len(result.run_notes)
         self._suggested: dict[str, tuple[str, str]] = {}
+        self._labels: Mapping[str, Any] = {}
         result.workbench = self
 
     @property
@@ -82,9 +83,11 @@ class Workbench:
 
     @property
     def unscored(self) -> list[str]:
-        """The saved attempts that this result does not have yet."""
-        saved = () if self.why_not_editable else self.file.read().attempts
-        return [label for label in saved if label not in self.result.variants]
+        """The saved work that this result does not have yet."""
+        saved = Saved() if self.why_not_editable else self.file.read()
+        is_mended = self._mended(saved.labels).equals(self._mended(self._labels))
+        waiting = [label for label in saved.attempts if label not in self.result.variants]
+        return waiting + [tr("mended labels")] * (not is_mended)
 
     def restore(self) -> None:
         """Bring back the saved work, as far as recordings can score it."""
@@ -215,7 +218,7 @@ class Workbench:
             )
         if attempts:
             notes.append(tr("Attempts are tuned on these cases, which flatters the best of them."))
-        new.held_out = self.result.held_out
+        new.held_out, self._labels = self.result.held_out, labels
         self._renew(new, notes)
 
     def _renew(self, new: Comparison, notes: list[str]) -> None:
