@@ -226,7 +226,7 @@ def test_an_instructors_file_beats_the_students_copy_of_it(folder, tmp_path):
 def test_an_untouched_lesson_is_not_attempted(folder):
     folder.mkdir()
     shutil.copy(NOTEBOOKS / "02_function_to_schema.ipynb", folder / "a.ipynb")
-    assert list(marks(folder)["a"].values()) == ["a", "", "", "", "", "0", ""]
+    assert list(marks(folder)["a"].values()) == ["a", "", "", "", "", "", "0", "4", ""]
 
 
 def test_an_interrupt_keeps_the_finished_marks_and_the_earlier_table(folder, monkeypatch):

@@ -24,7 +24,7 @@ _STYLE = """<style>
 .tk-editor input[type=text] {font: 12px var(--jp-code-font-family, monospace)}
 .tk-panel input, .tk-panel select {border-radius: 6px}
 .tk-panel .widget-dropdown > select {appearance: auto; background-image: none; padding: 0 4px}
-.tk-stepper div.tk pre {max-height: 48em}
+.tk-stepper div.tk pre {max-height: 64em}
 .tk-panel .widget-slider {margin: 0 10px}
 .tk-panel .tk-label {padding: 4px 6px 2px 2px; overflow-wrap: anywhere}
 .tk-panel .tk-label small {opacity: .75; font-size: 12px}

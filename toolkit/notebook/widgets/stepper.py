@@ -111,12 +111,13 @@ def _result(result: ToolMessage, call: ToolCall) -> tuple[str, str, list[str]]:
 
 
 def _side(title: str, value: Any) -> str:
-    parts = [as_json(value, 2)]
+    shown, rest = as_json(value, 2), ""
     # The embedded model reads and writes plain text, which JSON would fill with backslashes.
     for key in ("prompt", "text"):
         if isinstance(value, dict) and isinstance(value.get(key), str):
-            parts = [value[key], as_json({name: value[name] for name in value if name != key})]
-    return box(f"<b>{title}</b>", "".join(block(part, MOST_CHARACTERS) for part in parts))
+            others = as_json({name: value[name] for name in value if name != key})
+            shown, rest = value[key], small(text(others, MOST_CHARACTERS))
+    return box(f"<b>{title}</b>", block(shown, MOST_CHARACTERS) + rest)
 
 
 def _duration(seconds: float) -> str:
