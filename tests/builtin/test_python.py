@@ -1,3 +1,9 @@
+import _thread
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from toolkit import ToolException
@@ -44,6 +50,19 @@ def test_fault(code, cause):
 def test_time_limit(code):
     with pytest.raises(ToolException, match=r"(?i)timeout"):
         python_tool(timeout=0.2).invoke(code)
+
+
+def test_an_interrupt_ends_the_program_and_the_tool_still_works():
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        run.invoke("while True: pass")
+    assert run.invoke("1 + 1") == "2"
+
+
+def test_python_exits_cleanly_just_after_a_call():
+    code = "from toolkit.builtin import python_tool\npython_tool().invoke('1')"
+    with ThreadPoolExecutor(5) as pool:  # The abort that this guards against needs a busy machine.
+        assert set(pool.map(subprocess.call, [[sys.executable, "-c", code]] * 20)) == {0}
 
 
 def test_no_files_and_no_keys(tmp_path, monkeypatch):

@@ -4,10 +4,14 @@
 nothing, and we give it nothing. It knows most of the language and a few standard modules.
 """
 
+import os
+import signal
+from contextlib import suppress
+
 from toolkit.builtin.dialect import PRELUDE, translate
 from toolkit.builtin.fences import without_fence
 from toolkit.core.tools import BaseTool, tool
-from toolkit.util.coroutines import run_coroutine
+from toolkit.util import threads
 from toolkit.util.errors import ToolException, needs
 
 MAX_CODE_CHARACTERS = 100_000
@@ -18,7 +22,7 @@ def python_tool(timeout: float = 5, max_memory: int = 256_000_000) -> BaseTool:
     """Make `run_python`. Each call starts afresh, with `timeout` seconds and `max_memory` bytes."""
     with needs("python"):
         from pydantic_monty import (
-            AsyncMonty,
+            Monty,
             MontyError,
             MontyRuntimeError,
             MontySyntaxError,
@@ -29,7 +33,7 @@ def python_tool(timeout: float = 5, max_memory: int = 256_000_000) -> BaseTool:
         max_feed_duration_secs=timeout, max_total_sleep_secs=timeout, max_memory=max_memory
     )
 
-    async def run(code: str, printed: list[str]) -> None:
+    def run(code: str, printed: list[str]) -> None:
         room = MAX_OUTPUT_CHARACTERS + 1
 
         def collect(stream: str, text: str) -> None:
@@ -38,9 +42,17 @@ def python_tool(timeout: float = 5, max_memory: int = 256_000_000) -> BaseTool:
                 printed.append(text[:room])
                 room -= len(text)
 
-        async with AsyncMonty() as pool, pool.checkout(limits=limits) as session:
-            await session.feed_run(PRELUDE)
-            await session.feed_run(code, print_callback=collect)
+        # Not AsyncMonty: its threads can abort a Python that exits just after a call.
+        with Monty() as pool, pool.checkout(limits=limits) as session:
+            session.feed_run(PRELUDE)
+            worker = session.worker_pid
+            try:
+                threads.wait(threads.start(lambda: session.feed_run(code, print_callback=collect)))
+            except KeyboardInterrupt:
+                if worker:
+                    with suppress(OSError):  # It has ended already.
+                        os.kill(worker, signal.SIGTERM)
+                raise
 
     def run_python(code: str) -> str:
         """Run a short Python program and get what it prints. Use it for loops, text and dates.
@@ -62,7 +74,7 @@ def python_tool(timeout: float = 5, max_memory: int = 256_000_000) -> BaseTool:
             raise ToolException("The code is nested too deeply. Split it up.") from None
         printed: list[str] = []
         try:
-            run_coroutine(run(program, printed))
+            run(program, printed)
         except MontyError as error:
             problem = str(error)[:1000]
             if isinstance(error, MontyRuntimeError | MontySyntaxError):
