@@ -8,6 +8,7 @@ from hypothesis import given, settings, strategies as st
 from tests.experiments.fakes import serving
 from toolkit import Comparison, ModelError, ScriptedModel, improve, split_cases
 from toolkit.experiments import ExperimentError, Stopped
+from toolkit.experiments.edits import as_changes
 from toolkit.experiments.quoting import repeats
 
 TOOLS = {"a": "Reads the tables users and orders.", "b": "Dates are day first", "c": "Plays music."}
@@ -190,3 +191,8 @@ def test_bad_input_is_refused_before_any_request(options, said):
     with pytest.raises(ExperimentError, match=said):
         run(names_the_subject, model=(model := chooser()), **options)
     assert not model.requests
+
+
+def test_the_printed_diff_shows_an_addition_to_a_long_description():
+    before = "Reads a table. " * 200 + "Done."
+    assert as_changes(before, f"{before} Call it for sales.").endswith("{+Call it for sales.+}")

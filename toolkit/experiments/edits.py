@@ -8,7 +8,7 @@ import pandas as pd
 from toolkit.core.tools import BaseTool
 from toolkit.experiments.variants import applied, read_tools
 from toolkit.util.language import tr
-from toolkit.util.text import as_json, one_line, rough_tokens, word_changes
+from toolkit.util.text import around_change, as_json, rough_tokens, word_changes
 
 if TYPE_CHECKING:
     from toolkit.experiments.comparison import Comparison
@@ -47,7 +47,7 @@ def tokens_added(tokens: Any) -> str:
 def as_changes(before: Any, after: Any) -> str:
     """Write a change as `git diff --word-diff` does."""
     forms = {"same": "{}", "del": "[-{}-]", "ins": "{{+{}+}}"}
-    changes = word_changes(one_line(before or "", 2000), one_line(after or "", 2000))
+    changes = word_changes(*around_change(before or "", after or ""))
     return "".join(forms[kind].format(piece) for kind, piece in changes)
 
 

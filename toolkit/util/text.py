@@ -51,6 +51,13 @@ def word_changes(before: str, after: str) -> Iterator[tuple[str, str]]:
         yield from ((kind, piece) for kind, piece in pieces if piece)
 
 
+def around_change(before: str, after: str) -> tuple[str, str]:
+    """Of a long text, leave out the start that both have, or an addition at its end is not seen."""
+    start = max(0, shared_length(before, after) - 200) * (max(len(before), len(after)) > 2000)
+    old, new = ("…" * bool(start) + one_line(side[start:], 2000) for side in (before, after))
+    return old, new
+
+
 def split_words(text: str) -> list[str]:
     """Give the words of a text. Chinese has no spaces, so a whole run of it comes as one."""
     return _WORD.findall(text)

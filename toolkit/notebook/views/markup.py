@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from toolkit.notebook.views.style import BOX, COLOURS, FRAME, HEADING, RULE, SECTION, sheet_for
 from toolkit.util.language import counted, tr, translatable
-from toolkit.util.text import one_line, printable, shared_length, word_changes
+from toolkit.util.text import around_change, printable, word_changes
 
 SHOWN = 400
 MOST_KEPT = 4000
@@ -59,15 +59,8 @@ def long_text(value: str, shown: int = SHOWN, kept: int = MOST_KEPT) -> str:
 def difference(before: str, after: str) -> str:
     return "".join(
         text(piece, 2001) if kind == "same" else f"<{kind}>{text(piece, 2001)}</{kind}>"
-        for kind, piece in word_changes(*_around_change(before, after))
+        for kind, piece in word_changes(*around_change(before, after))
     )
-
-
-def _around_change(before: str, after: str) -> tuple[str, str]:
-    """Of a long text, leave out the start that both have, or an addition at its end is not seen."""
-    start = max(0, shared_length(before, after) - 200) * (max(len(before), len(after)) > 2000)
-    old, new = ("…" * bool(start) + one_line(side[start:], 2000) for side in (before, after))
-    return old, new
 
 
 def div(content: str, style: str = "", kind: str = "") -> str:
