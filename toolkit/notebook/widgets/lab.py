@@ -141,17 +141,16 @@ class Lab:
         return self._remarks()
 
     def _remarks(self) -> str:
+        unscored = self.bench.unscored
         waiting = tr(
             "Saved, but not yet scored on these tools and cases: {attempts}. Run scores them.",
-            attempts=", ".join(self.bench.unscored),
+            attempts=", ".join(unscored),
         )
         unsaved = tr(
             "Your work will not survive a restart, as it cannot be written to {file}.",
             file=self.bench.file.problem,
         )
-        return sentences_joined(
-            [waiting * bool(self.bench.unscored), unsaved * bool(self.bench.file.problem)]
-        )
+        return sentences_joined([waiting * bool(unscored), unsaved * bool(self.bench.file.problem)])
 
     def _set_busy(self, is_busy: bool) -> None:
         self.variant.disabled = self.use_button.disabled = is_busy
